@@ -1,0 +1,1 @@
+"""Stimulus sequences: generating, choosing and evaluating them."""

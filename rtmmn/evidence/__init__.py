@@ -1,0 +1,1 @@
+"""How well each model explains the amplitudes."""

@@ -1,0 +1,1 @@
+"""Models that give each stimulus a value before any EEG is seen."""

@@ -1,0 +1,1 @@
+"""Participant and cohort analyses of whole recordings."""

@@ -1,0 +1,1 @@
+"""Results folders, recordings, outlets and reports."""
