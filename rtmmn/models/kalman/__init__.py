@@ -1,0 +1,1 @@
+"""Kalman deviance trackers (Kaya and Elhilali 2013)."""

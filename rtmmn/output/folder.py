@@ -1,0 +1,122 @@
+"""Results folders, and the tables and summaries in them."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import numpy as np
+
+from rtmmn import __version__
+from rtmmn.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+MISSING = "n/a"
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def new_folder(out: Path | None, kind: str) -> Path:
+    """Claim a folder for new results. One that holds anything is refused."""
+    if out is not None:
+        check_unused(out)
+        out.mkdir(parents=True, exist_ok=True)
+        return out
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{kind}"
+    for number in count(1):
+        folder = Path("rtmmn-results", stem if number == 1 else f"{stem}_{number}")
+        try:
+            folder.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def check_unused(out: Path | None) -> None:
+    """Refuse an --out that is taken, before any long work."""
+    if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty, and nothing is overwritten. Choose another --out.")
+
+
+def cell(value: object) -> object:
+    """A value as a table holds it. Text that a spreadsheet would run gets a leading apostrophe."""
+    if isinstance(value, str):
+        text = re.sub(r"[\x00-\x1f\x7f]", " ", value)
+        return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return MISSING if value is None or value != value else value
+
+
+def write_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    """Append rows to a table opened with `newline=""`."""
+    csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(cell, row) for row in rows)
+
+
+def write_table(path: Path, table: "Mapping[str, Any] | pd.DataFrame") -> None:
+    """Write equally long columns, with numbers at full precision."""
+    columns = [np.asarray(table[name], dtype=object).tolist() for name in table]
+    with path.open("x", encoding="utf-8", newline="") as file:
+        write_rows(file, [list(table)])
+        write_rows(file, zip(*columns, strict=True))
+
+
+def read_table(path: Path) -> "pd.DataFrame":
+    """Read a table of ours. Only `n/a` is missing, since `null` is the name of a model."""
+    import pandas as pd
+
+    text = dict.fromkeys(["marker", "contrast", "bad_channels"], str)
+    return pd.read_csv(
+        path,
+        sep="\t",
+        keep_default_na=False,
+        na_values=[MISSING],
+        dtype=text,
+        float_precision="round_trip",
+    )
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON holds it: NaN becomes null and infinity the text `inf`."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return str(value) if isinstance(value, Path) else value
+
+
+def versioned(summary: Mapping[str, Any]) -> dict[str, Any]:
+    return plain({"format_version": FORMAT_VERSION, "software_version": __version__, **summary})
+
+
+def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
+    """Write `summary.json` in one step, so that it is either whole or absent."""
+    partial = folder / "summary.json.partial"
+    text = json.dumps(versioned(summary), indent=2, ensure_ascii=False)
+    partial.write_text(text + "\n", encoding="utf-8")
+    partial.replace(folder / "summary.json")
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / "summary.json"
+    try:
+        summary = json.loads(path.read_text(encoding="utf-8"))
+        version = int(summary["format_version"])
+    except FileNotFoundError:
+        raise InputError(f"{folder} is not a results folder: it has no summary.json.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or was not written by rtmmn.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder} was written by a newer rtmmn. Upgrade to open it.")
+    return summary
