@@ -10,6 +10,7 @@ from rtmmn.config.fit import FitSettings
 from rtmmn.config.group import GroupSettings, RecoverSettings
 from rtmmn.config.kalman import KalmanSettings
 from rtmmn.config.paradigm import EvidenceSettings, ParadigmSettings
+from rtmmn.config.present import PresentSettings
 from rtmmn.config.section import Section
 from rtmmn.config.signal import EegSettings, EpochSettings, FilterSettings, MarkerSettings
 from rtmmn.config.verdict import StopSettings, VerdictSettings
@@ -27,6 +28,7 @@ class Settings(Section):
     verdict: VerdictSettings = Field(default_factory=VerdictSettings)
     stop: StopSettings = Field(default_factory=StopSettings)
     design: DesignSettings = Field(default_factory=DesignSettings)
+    present: PresentSettings = Field(default_factory=PresentSettings)
     fit: FitSettings = Field(default_factory=FitSettings)
     group: GroupSettings = Field(default_factory=GroupSettings)
     recover: RecoverSettings = Field(default_factory=RecoverSettings)
