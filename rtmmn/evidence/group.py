@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import digamma, expit, gammainc, gammainccinv, gammaincinv, gammaln
 
-from rtmmn.arrays import BoolArray, FloatArray
+from rtmmn.arrays import BoolArray, FloatArray, IntArray
 from rtmmn.errors import InputError
 from rtmmn.evidence.families import normalised
 
@@ -155,6 +155,16 @@ def compare_conditions(log_evidence: ArrayLike) -> GroupComparison:
     return compare_group(joint, counts, np.where(same, "same", "different").tolist())
 
 
+def most_frequent(log_evidence: FloatArray, prior_count: float = 1) -> IntArray:
+    """Only the winner of each comparison (n_comparisons, n_models, n_subjects), for simulations.
+
+    The largest count has the largest exceedance, and the order settles long before the counts.
+    """
+    likelihood = np.exp(log_evidence - log_evidence.max(axis=1, keepdims=True), order="C")
+    prior = np.full(log_evidence.shape[1], float(prior_count))
+    return _converge(likelihood, prior, prior, tolerance=1e-3).argmax(axis=1)
+
+
 def family_shares(membership: BoolArray) -> FloatArray:
     """Each model's prior probability when every family has the same."""
     return (membership / membership.sum(axis=1, keepdims=True)).mean(axis=0)
@@ -192,7 +202,9 @@ def exceedance(alpha: FloatArray, n_points: int = 160) -> FloatArray:
     return mass / mass.sum(axis=0)
 
 
-def _converge(likelihood: FloatArray, prior: FloatArray, start: FloatArray) -> FloatArray:
+def _converge(
+    likelihood: FloatArray, prior: FloatArray, start: FloatArray, tolerance: float = 1e-12
+) -> FloatArray:
     """Counts (n_comparisons, n_models) from likelihoods (n_comparisons, n_models, n_subjects)."""
     result = np.empty(likelihood.shape[:2])
     alpha, unsettled = np.broadcast_to(start, result.shape), np.arange(len(result))
@@ -203,7 +215,7 @@ def _converge(likelihood: FloatArray, prior: FloatArray, start: FloatArray) -> F
             each_subject = 1 / (weight[:, None] @ likelihood)
             alpha = prior + weight * (likelihood @ each_subject.mT)[..., 0]
         result[unsettled] = alpha
-        moving = np.abs(alpha - before).max(axis=1) > 1e-12 * likelihood.shape[2]
+        moving = np.abs(alpha - before).max(axis=1) > tolerance * likelihood.shape[2]
         if not moving.any():
             break
         if not moving.all():
