@@ -9,6 +9,7 @@ from rtmmn.models.adaptation import Adaptation
 from rtmmn.models.base import Learner, Model
 from rtmmn.models.bayesian import BayesianLearning
 from rtmmn.models.controls import Controls
+from rtmmn.models.kalman.learner import MISMATCH, SURPRISE, KalmanTrackers
 from rtmmn.models.observers import AlternationFrequency, ItemFrequency, TransitionProbabilities
 
 SSA_TAUS = (3, 10, 20, 30, 50, 100, 200)
@@ -45,6 +46,7 @@ FAMILIES = {
     "IF": Family(ItemFrequency, OMEGAS),
     "AF": Family(AlternationFrequency, OMEGAS),
     "TP": Family(TransitionProbabilities, OMEGAS),
+    "Kalman": Family(KalmanTrackers, names=(MISMATCH, SURPRISE)),
 }
 SETS = {
     "all": tuple(FAMILIES),
