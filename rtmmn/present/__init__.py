@@ -1,0 +1,1 @@
+"""Playing stimuli, and the processes behind the demo."""
