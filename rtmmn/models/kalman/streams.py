@@ -124,7 +124,7 @@ class Streams:
             cycle = gap
         elif not (shifted and steadiness > 0):
             distance = 2.0 * abs(gap - cycle) * in_pattern  # the tolerance is half a slot
-            steadiness = max(steadiness - 3, LEAST_STEADY)
+            steadiness = max(steadiness - (4 if in_pattern else 3), LEAST_STEADY)
             cycle = gap if steadiness <= 0 and (gap == last_gap or cycle == 1) else cycle
 
         if steadiness <= 0:
@@ -136,7 +136,7 @@ class Streams:
             timing, clock = clock.after(onset_s, self.parameters)
             if in_pattern and clock.n_seen >= SETTLED:
                 distance = max(distance, timing.distance)
-        if distance > 1 or (gap > 1 and not in_pattern and self._is_due(at, number)):
+        if distance > 1 or (max(gap, cycle) > 1 and not in_pattern and self._is_due(at, number)):
             self.disturbed = at
         tracker = self._learn(tracker, value)
         self.streams[number] = Stream(tracker, at, cycle, gap, steadiness, clock)
