@@ -23,7 +23,8 @@ STANDARD_SIDE, DEVIANT_SIDE, NEITHER_SIDE = 0, 1, -1
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Stimulus:
     marker: str  # as received
-    stamp_s: float  # on the marker's own clock; NaN if unknown
+    stamp_s: float  # when it was played, on the recorder's clock; NaN if unknown
+    raw_stamp_s: float  # its marker's stamp as received
     item: int  # which sound
     role: Role
     features: tuple[float, ...]
@@ -107,6 +108,11 @@ class Paradigm:
         self._start_block(None, reset=self._settings.reset_each_run)
         self._train_item, self._train_length, self._first_train = -1, 0, True
 
+    @property
+    def awaits_block(self) -> bool:
+        """Whether only a block marker, which has not come yet, can give stimuli their roles."""
+        return self._block_code is None and not self._base_roles and not self._roving
+
     def knows(self, code: str) -> bool:
         return self._book.find(code) is not None
 
@@ -116,6 +122,7 @@ class Paradigm:
         stamp_s: float = np.nan,
         *,
         marker: str | None = None,
+        raw_stamp_s: float = np.nan,
         features: Mapping[str, float] | None = None,
     ) -> Stimulus | None:
         """Take the next marker. Block markers and unrelated ones give None."""
@@ -132,6 +139,7 @@ class Paradigm:
         stimulus = Stimulus(
             marker=code if marker is None else marker,
             stamp_s=stamp_s,
+            raw_stamp_s=raw_stamp_s,
             item=item,
             role=role,
             features=tuple(values.get(name, np.nan) for name in self.world.feature_names),
@@ -192,10 +200,8 @@ class Paradigm:
         return canonical(code)
 
     def _number_sounds(self) -> dict[str, int]:
-        """Codes are one sound if the settings say so, or give them the same features."""
-        sound: dict[str, object] = {
-            code: tuple(sorted(self._features.get(code, {}).items())) or code for code in self.codes
-        }
+        """Equal features do not make two codes one sound: the table may omit what differs."""
+        sound = {code: code for code in self.codes}
         for group in self._settings.same_sound:
             merged = [sound[self._known(code, "same_sound")] for code in group]
             sound = {code: merged[0] if key in merged else key for code, key in sound.items()}

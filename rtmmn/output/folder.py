@@ -1,11 +1,11 @@
 """Results folders, and the tables and summaries in them."""
 
-import csv
 import json
 import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MISSING = "n/a"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
@@ -47,25 +48,38 @@ def check_unused(out: Path | None) -> None:
         raise InputError(f"{out} is not empty, and nothing is overwritten. Choose another --out.")
 
 
-def cell(value: object) -> object:
+def cell(value: object) -> str:
     """A value as a table holds it. Text that a spreadsheet would run gets a leading apostrophe."""
-    if isinstance(value, str):
-        text = re.sub(r"[\x00-\x1f\x7f]", " ", value)
-        return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-    return MISSING if value is None or value != value else value
+    if not isinstance(value, str):
+        return MISSING if value is None or value != value else str(value)
+    text = _CONTROL.sub(" ", value)
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if '"' in text else text
+
+
+def as_line(cells: Iterable[object]) -> str:
+    return "\t".join(map(cell, cells))
 
 
 def write_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
     """Append rows to a table opened with `newline=""`."""
-    csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(cell, row) for row in rows)
+    file.writelines(as_line(row) + "\n" for row in rows)
 
 
 def write_table(path: Path, table: "Mapping[str, Any] | pd.DataFrame") -> None:
     """Write equally long columns, with numbers at full precision."""
-    columns = [np.asarray(table[name], dtype=object).tolist() for name in table]
+    columns = [_cells(table[name]) for name in table]
     with path.open("x", encoding="utf-8", newline="") as file:
-        write_rows(file, [list(table)])
-        write_rows(file, zip(*columns, strict=True))
+        file.write(as_line(table) + "\n")
+        file.writelines("\t".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def _cells(column: Any) -> Iterable[str]:
+    values = np.asarray(column, dtype=object).tolist()
+    if getattr(getattr(column, "dtype", None), "kind", "") == "f":
+        return (repr(value) if value == value else MISSING for value in values)
+    return map(lru_cache(4096, typed=True)(cell), values)
 
 
 def read_table(path: Path) -> "pd.DataFrame":

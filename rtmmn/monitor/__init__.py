@@ -1,0 +1,1 @@
+"""The engine: from the ordered log to trials, evidence and a verdict."""

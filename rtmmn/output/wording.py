@@ -1,0 +1,49 @@
+"""The monitor's findings in plain words, the same in the window, the terminal and the report."""
+
+import math
+from collections.abc import Mapping
+
+from rtmmn.evidence.families import in_words, leader
+
+FAMILY_MEANINGS = {
+    "null": "no response",
+    "DD": "a fixed response to deviants",
+    "control": "no learning",
+    "SSA": "adaptation",
+    "BLsurp": "Bayesian surprise",
+    "BLpwpe": "precision-weighted prediction error",
+    "BLmadj": "model adjustment",
+    "IF": "item frequency",
+    "AF": "alternation frequency",
+    "TP": "transition probabilities",
+    "Kalman": "Kalman trackers",
+}
+
+
+def bayes_factor(log_bayes_factor: float) -> str:
+    decades = log_bayes_factor / math.log(10)
+    if abs(decades) >= 4:
+        return f"{10 ** (decades % 1):.1f}e{math.floor(decades)}"
+    return f"{10**decades:,.0f}" if decades >= 1 else f"{10**decades:.2g}"
+
+
+def verdict(detected_at_trial: int | None, log_bayes_factor: float) -> str:
+    factor = f"Bayes factor {bayes_factor(log_bayes_factor)}"
+    if detected_at_trial is not None:
+        return f"Deviants and standards differ, since trial {detected_at_trial} ({factor} now)"
+    words = in_words(log_bayes_factor)
+    if words == "inconclusive":
+        return f"Inconclusive ({factor})"
+    side = "for a response, short of a verdict" if log_bayes_factor > 0 else "against a response"
+    return f"Inconclusive: {words} evidence {side} ({factor})"
+
+
+def best_family(probabilities: Mapping[str, float]) -> str:
+    name, log_bayes_factor = leader(probabilities)
+    meaning = f" ({FAMILY_MEANINGS[name]})" if name in FAMILY_MEANINGS else ""
+    words = in_words(log_bayes_factor)
+    if words != "inconclusive":
+        factor = bayes_factor(log_bayes_factor)
+        return f"{name}{meaning}: {words}, Bayes factor {factor} over the next family"
+    ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:3]
+    return "Inconclusive: " + ", ".join(f"{name} {probabilities[name]:.0%}" for name in ranked)

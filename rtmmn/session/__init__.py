@@ -1,0 +1,1 @@
+"""Running the engine on a source, with its consumers."""
