@@ -1,29 +1,53 @@
 """Choose each stimulus so that the responses tell the models apart."""
 
+import math
 import random
 from collections import deque
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
+from rtmmn.design import information, plans
+from rtmmn.design.history import History
 from rtmmn.design.limits import Limits, Tally
 from rtmmn.errors import InputError
-from rtmmn.evidence.families import normalised
-from rtmmn.evidence.fit import fit_amplitudes
-from rtmmn.models.bank import Bank
-from rtmmn.models.base import Stimuli
 from rtmmn.models.catalogue import choose_models
 
 if TYPE_CHECKING:
     from rtmmn.config.settings import Settings
 
-ADVICE = 4
+N_ADVISED = 4
+# Whole runs are taken from a plan until they cover this many trials; then it is made anew.
+TRIALS_PER_PLAN = 12
+
+
+class Observation(NamedTuple):
+    trial: int
+    amplitude: float
+    after_trial: int  # how many stimuli had been played when it came
 
 
 class AdaptiveDesign:
-    """An oddball sequence that adapts to the participant's single-trial amplitudes."""
+    """An oddball sequence that adapts to the participant's single-trial amplitudes.
+
+    Parameters
+    ----------
+    models : names of models, families or sets; None for the default bank.
+    deviant_rate : the share of deviants, held in every stretch of a few hundred trials.
+    min_standards, max_standards : the shortest and longest run of standards before a deviant.
+    seed : the same seed and the same `log` give the same sequence.
+    target : "family" or "time_constant". One family alone implies the latter.
+
+    Examples
+    --------
+    >>> design = AdaptiveDesign("mmn27", deviant_rate=0.2, min_standards=2, max_standards=16)
+    >>> [design.choose(), design.choose()]
+    [0, 0]
+    >>> design.observe(1, -3.2)
+    """
 
     def __init__(
         self,
@@ -31,72 +55,109 @@ class AdaptiveDesign:
         deviant_rate: float = 0.2,
         min_standards: int = 2,
         max_standards: int = 16,
-        seed: int = 0,
+        seed: int | None = 0,
+        *,
+        target: information.Target = "family",
     ) -> None:
+        if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+            raise InputError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
         self.limits = Limits(deviant_rate, min_standards, max_standards)
-        self.models = choose_models(models)
-        self.sequence: list[int] = []
-        self._amplitudes: list[float] = []
-        self._rng = random.Random(seed)
-        self._bank, self._n_in_bank = Bank.start(self.models), 0
-        self._tally = self._tally_ahead = Tally()
-        self._queue: deque[int] = deque()
+        self.seed = random.getrandbits(32) if seed is None else int(seed)
+        self.log: list[Observation] = []
+        planned_for = information.representatives(choose_models(models))
+        self._costs = information.confusion_costs(planned_for, target)
+        self._history = History(planned_for)
+        self._rng = random.Random(self.seed)
+        self._queue: deque[int] = deque()  # stimuli decided and not yet played
+        self._tally = self._tally_ahead = Tally()  # before and after the queue
+        self._plan: plans.Plan = ()  # the runs that may follow the queue
+        self.prepare()
 
     @classmethod
     def from_settings(cls, settings: "Settings") -> Self:
         own = settings.design
-        models = own.models or settings.evidence.models
-        return cls(models, own.deviant_rate, own.min_standards, own.max_standards, own.seed)
+        limits = own.deviant_rate, own.min_standards, own.max_standards
+        return cls(own.models or settings.evidence.models, *limits, own.seed, target=own.target)
+
+    @property
+    def sequence(self) -> list[int]:
+        """The stimuli so far."""
+        return list(self._history.sequence)
 
     def choose(self) -> int:
         """Commit the next trial: 0 for a standard, 1 for a deviant."""
-        self.prepare()
         stimulus = self._queue[0]
         self.hear(stimulus)
         return stimulus
 
-    def observe(self, trial: int, amplitude: float) -> None:
-        """Take the amplitude of a trial, counted from 1. NaN leaves the trial out."""
-        if not 1 <= trial <= len(self.sequence):
-            raise InputError(f"There is no trial {trial} yet. Trials count from 1.")
-        self._amplitudes[trial - 1] = amplitude
+    def observe(self, trial: int, amplitude: float | None) -> None:
+        """Take the amplitude of a trial, counted from 1, in any unit and at any later time.
+
+        NaN or None leaves the trial out. A second amplitude for a trial replaces the first.
+        """
+        n_played = len(self._history.sequence)
+        if not (1 <= trial <= n_played and trial % 1 == 0):
+            raise InputError(
+                f"There is no trial {trial}. Trials count from 1, and {n_played} have been chosen."
+            )
+        try:
+            value = math.nan if amplitude is None else float(np.asarray(amplitude).item())
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The amplitude of trial {trial} must be one number, such as a window's mean."
+            ) from None
+        self.prepare()
+        self.log.append(Observation(int(trial), value, n_played))
+        self._history.observe(int(trial) - 1, value)
 
     def hear(self, stimulus: int) -> None:
-        """Commit what was really played."""
-        self.sequence.append(stimulus)
-        self._amplitudes.append(np.nan)
+        """Commit what was really played, which may differ from the advice or break the limits."""
+        if stimulus not in (0, 1):
+            raise InputError(
+                f"The stimulus is {stimulus!r}. Use 0 for a standard, 1 for a deviant."
+            )
+        self.prepare()
+        self._history.sequence.append(int(stimulus))
         self._tally = self.limits.after(self._tally, stimulus)
-        if not self._queue or self._queue.popleft() != stimulus:
+        if self._queue.popleft() != stimulus:
+            # Advice is wanted at once, so plain runs fill in until the next plan.
             self._queue.clear()
             self._tally_ahead = self._tally
+            while len(self._queue) < N_ADVISED:
+                self._enqueue(self.limits.draw_run(self._tally_ahead, self._rng))
 
     def advice(self) -> list[int]:
-        """The next stimuli, committing nothing."""
-        while len(self._queue) < ADVICE:
-            self._enqueue(self.limits.draw_run(self._tally_ahead, self._rng))
-        return list(islice(self._queue, ADVICE))
+        """The next stimuli, committing nothing. They stay the same while they are followed."""
+        return list(islice(self._queue, N_ADVISED))
+
+    def start_run(self) -> None:
+        """Let the models start afresh. The evidence, trial numbers and limits carry on."""
+        self._history.start_run()
 
     def prepare(self) -> None:
-        """Plan ahead, so that the next `hear` and `advice` need not."""
-        while len(self._queue) <= ADVICE:
-            self._enqueue(self._best_run())
+        """Plan now what the next `hear` or `observe` would have to. It changes no choice."""
+        if len(self._queue) > N_ADVISED:
+            return
+        self._plan = self._best_plan()
+        enough = len(self._queue) + TRIALS_PER_PLAN
+        while len(self._queue) < enough:
+            self._enqueue(self._plan[0])
+            self._plan = self._plan[1:]
 
     def _enqueue(self, length: int) -> None:
         self._queue.extend([0] * (length - self._tally_ahead.run) + [1])
         self._tally_ahead = self.limits.after_run(self._tally_ahead, length)
 
-    def _best_run(self) -> int:
-        allowed, seen = self.limits.run_lengths(self._tally_ahead), np.isfinite(self._amplitudes)
-        if seen.sum() < 30:
-            return self.limits.draw_run(self._tally_ahead, self._rng)
-        names = [model.name for model in self.models]
-        fit = fit_amplitudes(self._amplitudes, self.sequence, names, include=seen)
-        weight, slope = normalised(fit.log_evidence), np.nan_to_num(fit.slope)
-        bank = self._bank.hear(Stimuli.of([*self.sequence, *self._queue]))[1]
-
-        def disagreement(length: int) -> float:
-            values = bank.hear(Stimuli.of([0] * (length - self._tally_ahead.run) + [1]))[0]
-            predicted = np.nan_to_num(values - fit.sums.x_mean[-len(names) :]) * slope
-            return float(((predicted - (predicted @ weight)[:, None]) ** 2 @ weight).mean())
-
-        return max(allowed, key=disagreement)
+    def _best_plan(self) -> plans.Plan:
+        history, tally, horizon = self._history, self._tally_ahead, plans.horizon(self.limits)
+        if not self._costs.any():  # nothing to tell apart
+            return plans.plain(self.limits, tally, self._rng)
+        options = plans.candidates(self.limits, tally, self._plan, self._rng)
+        sequences = plans.as_sequences(options, tally, horizon)
+        fit, past, added = history.look_ahead(list(self._queue), sequences)
+        n_past = len(history.sequence) + len(self._queue)
+        known = len(history.amplitudes) / max(n_past, 1)
+        confusion = information.expected_confusion(
+            fit, past, added, self._costs, n_trials=n_past + horizon, known=known
+        )
+        return options[int(confusion.argmin())]

@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from rtmmn.errors import InputError
 
 # The count of deviants stays within what is due in this many trials of its target. Any 300
 # trials then hold the rate to within a tenth of itself.
-SLACK_TRIALS = 15
+SLACK_TRIALS = 14
 ROUNDING = 1e-9
 
 
@@ -36,8 +37,9 @@ class Limits:
                 raise InputError(f"{name} is {count!r}. Give a whole number, 0 or more.")
             object.__setattr__(self, name, int(float(count)))
         rate, shortest, longest = self.deviant_rate, self.min_standards, self.max_standards
-        if not (isinstance(rate, Real) and 0 < rate < 1):
-            raise InputError(f"deviant_rate is {rate!r}. Give a share between 0 and 1, like 0.2.")
+        if not (isinstance(rate, Real) and 0.001 <= rate < 1):
+            raise InputError(f"deviant_rate is {rate!r}. Give a share from 0.001 to 1, like 0.2.")
+        object.__setattr__(self, "deviant_rate", float(rate))
         if shortest > longest:
             raise InputError(
                 f"min_standards ({shortest}) exceeds max_standards ({longest}). Swap them."
@@ -53,18 +55,22 @@ class Limits:
     def mean_run(self) -> float:
         return 1 / self.deviant_rate - 1
 
-    @property
+    @cached_property
     def slack(self) -> float:
         """How many deviants the sequence may be ahead or behind at any trial."""
         return max(1.0, SLACK_TRIALS * min(self.deviant_rate, 1 - self.deviant_rate))
 
     def after(self, tally: Tally, stimulus: int) -> Tally:
         """The tally after one more stimulus, which may break the limits."""
-        return self.after_run(tally, tally.run) if stimulus else self._moved(tally, 1, 0)
+        if stimulus:
+            return self.after_run(tally, tally.run)
+        # A debt beyond the slack is forgiven: repaying it would spoil the rate a second time.
+        return Tally(tally.run + 1, max(tally.excess - self.deviant_rate, -self.slack))
 
     def after_run(self, tally: Tally, length: int) -> Tally:
         """The tally once the present run has reached `length` standards and its deviant."""
-        return self._moved(self._moved(tally, length - tally.run, 0), 0, 1)
+        lowest = max(tally.excess - self.deviant_rate * (length - tally.run), -self.slack)
+        return Tally(0, min(lowest + 1 - self.deviant_rate, self.slack))
 
     def run_lengths(self, tally: Tally) -> range:
         """The lengths that the present run may have, counting its standards so far. Never empty."""
@@ -84,9 +90,3 @@ class Limits:
         while length < allowed[-1] and rng.random() >= chance:
             length += 1
         return length
-
-    def _moved(self, tally: Tally, standards: int, deviants: int) -> Tally:
-        excess = tally.excess + deviants - self.deviant_rate * (standards + deviants)
-        # A debt beyond the slack is forgiven: repaying it would spoil the rate a second time.
-        excess = min(max(excess, -self.slack), self.slack)
-        return Tally(0 if deviants else tally.run + standards, excess)
