@@ -17,7 +17,7 @@ from rtmmn.errors import InputError
 from rtmmn.sources.lsl_config import confine_to_this_computer
 from rtmmn.sources.simulator import Traits
 
-READY = "ready"
+READY, DONE = "ready", "done"
 
 
 class Child:
@@ -30,9 +30,14 @@ class Child:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,  # liblsl logs an error whenever a peer closes
             text=True,
+            errors="replace",
             start_new_session=True,  # Ctrl-C is for the monitor
         )
+        self._said: list[str] = []
+        self._reader = threading.Thread(target=self._listen, daemon=True)
+        self._reader.start()
         self._tell(json.dumps({"role": role, "settings": as_tables(settings), **orders}))
 
     @classmethod
@@ -41,27 +46,40 @@ class Child:
 
     @classmethod
     def presenter(cls, settings: Settings, *, adaptive: bool) -> Self:
-        """A silent presenter, which waits for `start` and exits after its last epoch."""
+        """A silent presenter, which waits for `start` and is `done` after its last epoch."""
         return cls("presenter", settings, adaptive=adaptive)
 
-    def wait_until_ready(self) -> None:
-        assert self.process.stdout is not None
-        if not any(line.strip() == READY for line in self.process.stdout):
-            raise self.failure()
+    @property
+    def done(self) -> bool:
+        return DONE in self._said or self.process.poll() is not None
+
+    def wait_until_ready(self, *others: "Child") -> None:
+        """`others` are the children without which this one cannot get ready."""
+        while READY not in self._said:
+            for child in (self, *others):
+                child.check()
+            time.sleep(0.02)
 
     def start(self) -> None:
         self._tell("start")
 
-    def failure(self) -> InputError:
-        status = self.process.wait()
-        return InputError(f"The demo's {self.role} ended early, with exit status {status}.")
+    def check(self) -> None:
+        if (status := self.process.poll()) is not None:
+            self._reader.join()
+            cause = [line for line in self._said if line not in (READY, DONE)][-1:]
+            raise InputError(" ".join([f"The demo's {self.role} died (status {status}).", *cause]))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.process.kill()  # it has nothing to save
+        self._reader.join()
         self.process.communicate()
+
+    def _listen(self) -> None:
+        for line in self.process.stdout or ():
+            self._said.append(line.strip())
 
     def _tell(self, line: str) -> None:
         with suppress(OSError):  # a child that has died is reported by whoever waits for it
@@ -84,8 +102,8 @@ def _present(settings: Settings, adaptive: bool, started: threading.Event) -> No
         for _ in presenter.play():
             pass
         time.sleep(settings.epochs.tmax_s + 1)  # for the last epoch to close
-        # Shutting down in order would hang on the thread that is reading the pipe.
-        os._exit(0)
+        print(DONE, flush=True)
+        threading.Event().wait()  # closing the stream would make the monitor warn of its loss
 
 
 def _main() -> None:
@@ -106,4 +124,8 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    _main()
+    try:
+        _main()
+    except Exception as error:
+        print(repr(error), flush=True)
+        os._exit(1)  # an orderly exit would abort on the thread that is reading the pipe

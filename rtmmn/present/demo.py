@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from rtmmn.config.load import load_settings
@@ -65,7 +66,12 @@ def demo_traits(settings: Settings, effect: float) -> Traits:
     taken = {name.casefold() for name in (*CAPS[32], "none", "average")}
     more = {name.casefold(): name for name in named if name.casefold() not in taken}
     channels = CAPS[32] + cap(list(more.values())) if more else 32
-    return Traits(channels=channels, effect=effect, seed=settings.present.seed or 0)
+    traits = Traits(channels=channels, effect=effect, seed=settings.present.seed or 0)
+    if settings.paradigm.roving:  # the usual models would hardly settle within one train
+        return replace(traits, early_model="SSA_3", late_model="BLsurp_5")
+    if settings.present.rule == "markov":  # three of its conditions have no rare sound
+        return replace(traits, late_model="TP_6")
+    return traits
 
 
 class Stage:
@@ -77,23 +83,18 @@ class Stage:
 
     def wait_until_ready(self) -> None:
         self._presenter.wait_until_ready()
-        self._participant.wait_until_ready()
+        self._participant.wait_until_ready(self._presenter)
 
     def finished(self) -> bool:
         """For the running monitor to poll. Its first call starts the sequence."""
         if not self._started:
             self._started = True
             self._presenter.start()
-        return any(child.process.poll() is not None for child in self._children)
+        return self._presenter.done or self._participant.done
 
     def check(self) -> None:
-        for child in self._children:
-            if child.process.poll():
-                raise child.failure()
-
-    @property
-    def _children(self) -> tuple[Child, Child]:
-        return self._presenter, self._participant
+        self._presenter.check()
+        self._participant.check()
 
 
 @contextmanager

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pylsl
 
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.paradigm import Paradigm, as_stimuli
+from rtmmn.log import Channel, Stream
+from rtmmn.sources.player import open_outlet
 from rtmmn.sources.simulator import Participant, Traits
 
 CHUNK_S = 0.02
@@ -22,7 +24,7 @@ def take_part(settings: Settings, traits: Traits, on_ready: Callable[[], object]
     markers.info(CONNECT_S)  # without it, a pull hangs once the sender has gone
     markers.open_stream(CONNECT_S)
     # Only now, so that whoever sees the EEG knows that the participant is listening.
-    eeg = pylsl.StreamOutlet(_describe(str(settings.eeg.stream), participant))
+    eeg = open_outlet(describe(str(settings.eeg.stream), participant))
     on_ready()
 
     zero_s = pylsl.local_clock()
@@ -38,11 +40,13 @@ def take_part(settings: Settings, traits: Traits, on_ready: Callable[[], object]
             eeg.push_chunk(samples, zero_s + (participant.n_read - 1) / traits.rate_hz)
 
 
-def _describe(name: str, participant: Participant) -> Any:
-    labels = list(participant.channel_names)
-    info = pylsl.StreamInfo(name, "EEG", len(labels), participant.traits.rate_hz, "float32", name)
-    info.set_channel_labels(labels)
-    info.set_channel_types("EEG")
-    info.set_channel_units("microvolts")
-    info.desc().append_child("acquisition").append_child_value("model", "simulated participant")
-    return info
+def describe(name: str, participant: Participant) -> Stream:
+    return Stream(
+        name=name,
+        kind="EEG",
+        n_channels=len(participant.channel_names),
+        rate_hz=participant.traits.rate_hz,
+        format="float32",
+        channels=tuple(Channel(label, "EEG", "microvolts") for label in participant.channel_names),
+        source_id=name,
+    )

@@ -107,7 +107,5 @@ def _check_identity(sounds: Mapping[str, Sound], items: Mapping[str, int]) -> No
                 how = "the same" if sound == sounds[other] else "different, though listed as one"
                 raise InputError(
                     f"The codes {one!r} and {other!r} would sound {how}. "
-                    "Give each its own row in paradigm.features."
+                    "Correct paradigm.features, or paradigm.same_sound."
                 )
-    if len(sounds) > 1 and len(set(sounds.values())) == 1:
-        raise InputError("Every code would sound the same. Correct paradigm.features.")
