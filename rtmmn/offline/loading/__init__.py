@@ -1,0 +1,1 @@
+"""From recordings, results folders or MNE epochs to clean epochs with their stimuli."""
