@@ -21,10 +21,13 @@ def _ascending(values: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(sorted(set(values)))
 
 
-def _counts(values: tuple[float, ...]) -> tuple[float, ...]:
-    if any(value % 1 for value in values):
-        raise ValueError("every value must be a whole number.")
-    return values
+def _counts(fewest: int, most: int) -> AfterValidator:
+    def check(values: tuple[float, ...]) -> tuple[float, ...]:
+        if any(value % 1 or not fewest <= value <= most for value in values):
+            raise ValueError(f"every value must be a whole number from {fewest} to {most}.")
+        return values
+
+    return AfterValidator(check)
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -35,13 +38,14 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
 
 Models = Annotated[Names, AfterValidator(_known)]
 Levels = Annotated[Numbers, AfterValidator(_ascending), Field(max_length=12)]
-Counts = Annotated[Levels, AfterValidator(_counts)]
 Span = Annotated[tuple[float, float], AfterValidator(_ordered)]
 
 
 class GroupSettings(Section):
-    effects: Effects = Field(
-        "random", description="Which comparison names the winner; both are always reported."
+    effects: Literal["auto", "fixed", "random"] = Field(
+        "auto",
+        description="Which comparison names the winner; both are always reported. `auto` takes "
+        "the one that the evidence favours at each latency.",
     )
     models: Models = Field(
         (), description="The models to compare; by default those in every folder, and the null."
@@ -92,20 +96,24 @@ class RecoverSettings(Section):
         description="An amplitude is deviants minus standards, or the response's SD over trials, "
         "which suits designs with no rare item.",
     )
-    expected_amplitude_uv: float = Field(2.5, gt=0, description="The response size, for power.")
-    expected_noise_sd_uv: float = Field(10, gt=0, description="The single-trial SD, for power.")
+    expected_amplitude_uv: float | None = Field(
+        None, gt=0, description="For power; by default that at the folders' peak, or else 2.5."
+    )
+    expected_noise_sd_uv: float | None = Field(
+        None, gt=0, description="For power; by default that at the folders' peak, or else 10."
+    )
     between_participants: float = Field(
         0.5, ge=0, le=10, description="For power: the SD of true amplitudes ÷ their mean."
     )
-    sample_sizes: Counts = Field(
+    sample_sizes: Annotated[Levels, _counts(1, 1000)] = Field(
         (4, 8, 12, 16, 24, 32, 48, 64), min_length=1, description="The group sizes to try."
     )
-    trial_counts: Counts = Field(
+    trial_counts: Annotated[Levels, _counts(20, 20_000)] = Field(
         (250, 500, 1000, 2000, 4000), min_length=1, description="The trials per participant to try."
     )
     power: float = Field(0.8, gt=0, lt=1, description="The power to plan for.")
     realisations: int = Field(
         200, ge=2, le=2000, description="Series of noise for each participant."
     )
-    groups: int = Field(1000, ge=10, le=100_000, description="Bootstrapped groups for each matrix.")
+    groups: int = Field(1000, ge=10, le=10_000, description="Bootstrapped groups for each matrix.")
     seed: int = Field(0, ge=0, description="For the sequences, the noise and the bootstrap.")

@@ -31,7 +31,8 @@ FAMILIES = {
     "IF": "#56b4e9",
     "AF": "#999933",
     "TP": "#009e73",
-    "kalman": "#882255",
+    "Kalman": "#882255",
+    "kalman": "#882255",  # as its models begin
 }
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"  # names of matplotlib colour maps
 WIDTH_IN = 9.6  # fills a report's column

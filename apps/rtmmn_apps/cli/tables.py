@@ -1,0 +1,25 @@
+"""How the group commands end: tables, notes and the report's path."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from rtmmn.output.report import shown
+
+
+def print_results(tables: Mapping[str, Any], notes: Iterable[str], folder: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for title, columns in tables.items():
+        headers = [Column(name, overflow="fold") for name in columns]
+        table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+        for row in zip(*(columns[name] for name in columns), strict=True):
+            table.add_row(*map(shown, row))
+        console.print(title, table)
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+    click.echo(f"Report: {folder / 'report.html'}")

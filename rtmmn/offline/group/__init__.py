@@ -1,0 +1,1 @@
+"""The analysis of many participants' results folders."""
