@@ -98,7 +98,7 @@ def forward_lead_field(
     if missing := [name for name in names if name.casefold() not in rows]:
         raise InputError(
             f"The forward model lacks channels {listing(missing)}. "
-            "Compute it for this montage, or list them in dcm.bad_channels."
+            "Compute it for this montage, or list them in eeg.bad."
         )
 
     in_mri, subject = network.mni_mm / 1000, forward["src"][0].get("subject_his_id")

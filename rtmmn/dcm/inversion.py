@@ -23,6 +23,10 @@ from rtmmn.dcm.spm_ascent import spm_ascent
 from rtmmn.errors import InputError
 
 MOST_SAMPLES = 2048
+OVERCONFIDENT = (
+    "The published noise prior presumes very clean data. On real averages it finds confident "
+    "modulations where there are none, so use it to reproduce results, not to test hypotheses."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +80,17 @@ class Posterior:
     def moments(self) -> FloatArray:
         """(sources, 3): each dipole's direction and size, along the lead field's axes."""
         return self.solution.z[self.problem.moments].reshape(-1, 3)
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader should know before trusting this fit."""
+        cautions = [OVERCONFIDENT] if self.task.noise == "published" else []
+        if self.explained_variance < 0.5:
+            cautions.append(
+                f"The model explains only {self.explained_variance:.0%} of the variance: the "
+                "averages are noisy, or this network does not describe them."
+            )
+        return cautions
 
     def compare(self, sparsity: float = 0) -> Comparison:
         """Score the network's models by reduction."""

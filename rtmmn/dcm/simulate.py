@@ -25,7 +25,6 @@ def cap() -> tuple[list[str], FloatArray]:
 
 def evoked_responses(
     mass: NeuralMass,
-    lead_field: FloatArray,
     effects: Mapping[str, float],
     rng: np.random.Generator,
     *,
@@ -51,6 +50,7 @@ def evoked_responses(
     moments = moments + 0.3 * rng.standard_normal(moments.shape)
     strength = np.abs(pyramidal[0]).max(axis=0)
     moments *= np.clip(0.5 * strength.max() / strength, 1, 8)[:, None]
+    lead_field = sphere_lead_field(network, *cap())
     scalp = pyramidal @ np.einsum("scx,sx->sc", lead_field, moments)
     scalp -= scalp.mean(axis=2, keepdims=True)
     return scalp * peak_uv / np.abs(scalp[0]).max()
@@ -74,17 +74,33 @@ def participant_epochs(
     n_trials: tuple[int, int] = (480, 120),
 ) -> mne.Epochs:
     """An oddball run as `mne.Epochs`, with the events `standard` and `deviant`."""
-    names, positions = cap()
-    lead_field = sphere_lead_field(mass.network, names, positions)
-    responses = evoked_responses(mass, lead_field, effects, rng)
+    responses = evoked_responses(mass, effects, rng)
     sequence = rng.permutation(np.repeat([0, 1], n_trials))
     trials_uv = responses[sequence] + background(len(sequence), rng)
     events = np.c_[RATE_HZ * np.arange(1, len(sequence) + 1), 0 * sequence, sequence + 1]
     return mne.EpochsArray(
         1e-6 * trials_uv.mT,
-        mne.create_info(names, RATE_HZ, "eeg"),
+        mne.create_info(cap()[0], RATE_HZ, "eeg"),
         events,
         TIMES_S[0],
         {"standard": 1, "deviant": 2},
         verbose="error",
     )
+
+
+def noisy_averages(
+    responses_uv: FloatArray, n_trials: tuple[int, int], rng: np.random.Generator
+) -> list[mne.Evoked]:
+    """The responses with the noise that is left after averaging so many trials."""
+    info = mne.create_info(cap()[0], RATE_HZ, "eeg")
+    data_uv = responses_uv + background(2, rng) / np.sqrt(n_trials)[:, None, None]
+    return [
+        mne.EvokedArray(1e-6 * data.T, info, TIMES_S[0], name, count, verbose="error")
+        for data, name, count in zip(data_uv, ["standard", "deviant"], n_trials, strict=True)
+    ]
+
+
+def grand_average(mass: NeuralMass, seed: int) -> list[mne.Evoked]:
+    """Averages of 4,000 trials, with every family modulated."""
+    rng, effects = np.random.default_rng(seed), dict.fromkeys(mass.network.families, 0.3)
+    return noisy_averages(evoked_responses(mass, effects, rng), (4000, 4000), rng)

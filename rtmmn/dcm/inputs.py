@@ -1,0 +1,179 @@
+"""One participant's averages, from whatever holds them: averages, epochs, recordings, folders."""
+
+import re
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+
+from rtmmn.arrays import FloatArray
+from rtmmn.config.dcm import DcmSettings
+from rtmmn.config.settings import Settings
+from rtmmn.dcm.averages import Averages, Trials, average_trials, pooled, resample
+from rtmmn.dcm.network import load_network
+from rtmmn.errors import InputError, listing
+from rtmmn.output.folder import read_summary
+
+STORED = "fit.npz"
+
+
+def as_sources(inputs: Any) -> list[Any]:
+    """A list of paths and MNE objects, from one or several."""
+    sources = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    sources = [Path(each) if isinstance(each, str | PathLike) else each for each in sources]
+    for source in sources:
+        if isinstance(source, Path) and not source.exists():
+            raise InputError(f"{source} does not exist.")
+    if not sources:
+        raise InputError("There is no input. Give a results folder, epochs or averages.")
+    return sources
+
+
+def is_evoked(source: Any) -> bool:
+    if isinstance(source, Path):
+        fif = source.is_file() and source.name.lower().endswith((".fif", ".fif.gz"))
+        return fif and mne.what(source) == "evoked"
+    return isinstance(source, mne.Evoked)
+
+
+def is_dcm_fit(source: Any) -> bool:
+    return isinstance(source, Path) and (source / STORED).is_file()
+
+
+def read_averages(
+    sources: Sequence[Any], settings: Settings, partitions: Sequence[str] = ()
+) -> list[Averages]:
+    """One participant's averages for each partition, by default the one in the settings."""
+    partitions = partitions or [settings.dcm.partition]
+    stored, evoked = ([test(each) for each in sources] for test in (is_dcm_fit, is_evoked))
+    if all(stored):
+        runs = [_read_stored(folder, settings.dcm, partitions) for folder in sources]
+    elif all(evoked):
+        if list(partitions) != ["all"]:
+            raise InputError(
+                "Odd, even and null partitions need single trials, and this input holds averages. "
+                "Give epochs, recordings or their results folders."
+            )
+        runs = _from_evoked(sources, settings)
+    elif any(stored) or any(evoked):
+        raise InputError("One participant's inputs must be of one kind: averages, or trials.")
+    else:
+        trials = _read_trials(sources, settings)
+        return [
+            _usable(each, settings) for each in average_trials(trials, settings.dcm, partitions)
+        ]
+    return [pooled([_usable(run, settings) for run in runs], by_trials=True)]
+
+
+def _usable(averages: Averages, settings: Settings) -> Averages:
+    bad = {name.casefold() for name in settings.eeg.bad + settings.eeg.ignore}
+    wanted = np.array([name.casefold() not in bad for name in averages.channels])
+    averages = averages.of_channels(wanted, "as the settings ask")
+    ranges_uv = np.ptp(averages.data_uv, axis=1).min(axis=0)
+    return averages.of_channels(ranges_uv > 1e-9 * ranges_uv.max(initial=0), "as flat or missing")
+
+
+def measured_positions(info: Any) -> FloatArray:
+    positions_m = np.array([channel["loc"][:3] for channel in info["chs"]])
+    return np.where(positions_m.any(axis=1, keepdims=True), positions_m, np.nan)
+
+
+def _from_evoked(sources: Sequence[Any], settings: Settings) -> list[Averages]:
+    evokeds = []
+    for source in sources:
+        try:
+            read = (
+                mne.read_evokeds(source, verbose="error") if isinstance(source, Path) else [source]
+            )
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(f"{source} is damaged, and MNE cannot read it: {error}") from error
+        evokeds += [evoked for evoked in read if evoked.kind == "average"]
+    names = [evoked.comment or "" for evoked in evokeds]
+    standards = _matching(names, settings.paradigm.standard, "standard")
+    deviants = _matching(names, settings.paradigm.deviant, "deviant")
+    if len({names[i] for i in deviants}) > 1 or len({names[i] for i in standards}) > 1:
+        raise InputError(
+            f"DCM compares one standard with one deviant, and "
+            f"{listing(dict.fromkeys(names[i] for i in standards + deviants))} were chosen. "
+            "Name one of each."
+        )
+    if len(standards) != len(deviants) or set(standards) & set(deviants):
+        raise InputError(
+            f"{len(standards)} standard and {len(deviants)} deviant averages were found among "
+            f"{listing(names)}. Each run needs one of each, and they must differ."
+        )
+    return [
+        _pair(evokeds[standard], evokeds[deviant], settings.dcm)
+        for standard, deviant in zip(standards, deviants, strict=True)
+    ]
+
+
+def _matching(names: list[str], codes: Sequence[str], role: str) -> list[int]:
+    found = []
+    for code in codes or [role]:
+        pattern = ".*".join(map(re.escape, code.strip().split("*")))
+        matches = [i for i, name in enumerate(names) if re.fullmatch(pattern, name.strip(), re.I)]
+        if not matches:
+            raise InputError(
+                f"No average is called {code!r}; there are {listing(dict.fromkeys(names))}. "
+                f"Name it with --{role}, where * matches any text."
+            )
+        found += matches
+    return sorted(set(found))
+
+
+def _pair(standard: Any, deviant: Any, settings: DcmSettings) -> Averages:
+    both = standard, deviant
+    if standard.times.shape != deviant.times.shape or not np.allclose(
+        standard.times, deviant.times
+    ):
+        raise InputError("The standard and deviant averages have different times. Crop them alike.")
+    eeg = [standard.ch_names[i] for i in mne.pick_types(standard.info, eeg=True, exclude=())]
+    bad = [c for c in eeg if any(c in e.info["bads"] or c not in e.ch_names for e in both)]
+    if not (good := [name for name in eeg if name not in bad]):
+        raise InputError("The averages have no good EEG channel. DCM here fits EEG only.")
+    data_uv = 1e6 * np.array([e.data[[e.ch_names.index(name) for name in good]].T for e in both])
+    # A channel with a gap becomes flat, and is left out as such.
+    data_uv[..., ~np.isfinite(data_uv).all(axis=(0, 1))] = 0
+    data_uv, times_s = resample(data_uv, standard.times, settings)
+    return Averages(
+        data_uv=data_uv,
+        times_s=times_s,
+        channels=tuple(good),
+        positions_m=measured_positions(standard.info)[[standard.ch_names.index(c) for c in good]],
+        n_trials=np.array([max(1, evoked.nave) for evoked in both], float),
+        notes=(f"Left out as marked bad: {listing(bad)}.",) if bad else (),
+    )
+
+
+def _read_stored(folder: Path, settings: DcmSettings, partitions: Sequence[str]) -> Averages:
+    summary = read_summary(folder)
+    used = summary["settings"]["dcm"]
+    if list(partitions) != [used["partition"]]:
+        raise InputError(
+            f"{folder} holds the averages of partition {used['partition']!r} only. "
+            "For another, give the epochs or recordings."
+        )
+    with np.load(folder / STORED) as file:
+        stored = dict(file)
+    own_head = summary["own_forward"] and not settings.forward
+    if own_head and not np.array_equal(stored["mni_mm"], load_network(settings.network).mni_mm):
+        raise InputError(
+            f"{folder} has its forward model's lead field for other sources. Run `dcm fit` again."
+        )
+    data_uv, times_s = resample(stored["averages_uv"], stored["times_s"], settings)
+    return Averages(
+        data_uv=data_uv,
+        times_s=times_s,
+        channels=tuple(stored["channels"].tolist()),
+        positions_m=stored["positions_m"],
+        n_trials=stored["n_trials"],
+        lead_field=stored["lead_field"] if own_head else None,
+    )
+
+
+def _read_trials(sources: Sequence[Any], settings: Settings) -> Trials:
+    raise NotImplementedError
