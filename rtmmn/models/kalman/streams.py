@@ -17,8 +17,9 @@ from rtmmn.models.kalman.readings import NO_STREAM, FeatureReading, Prediction
 from rtmmn.models.kalman.timing import Clock
 
 DRIFT = (0.01, 0.0001)  # a value is mostly noise around a level that moves slowly
-# A stream gains 2 for returning after its usual number of stimuli and loses 3 otherwise. The
-# bounds let a pattern outlast its violations, and keep chance runs from passing as one.
+# A stream gains 2 for returning after its usual number of stimuli and otherwise loses 3, or 4
+# within a pattern. The bounds let a pattern outlast its violations, and keep chance
+# runs from passing as one.
 IN_PATTERN, LEAST_STEADY, MOST_STEADY = 6, -12, 24
 ANY = "any"  # the one stream of sounds that have no standard
 
@@ -29,6 +30,7 @@ class Stream(NamedTuple):
     cycle: int = 0  # the usual number of stimuli from one match to the next
     last_gap: int = 0
     steadiness: int = 0
+    beat_holds: bool = False  # whether it went back to its old places after it last came early
     clock: Clock | None = None  # only within a pattern; other streams follow the common rhythm
 
 
@@ -115,16 +117,21 @@ class Streams:
 
     def _extend(self, number: int, at: int, value: Any, onset_s: float) -> tuple[float, float]:
         """Add a stimulus to a stream. Return its timing distance, and how faded the stream was."""
-        tracker, last, cycle, last_gap, steadiness, clock = self.streams[number]
-        gap, distance = at - last, 0.0
-        in_pattern, shifted = steadiness >= IN_PATTERN, self.disturbed > last
+        tracker, last, cycle, last_gap, steadiness, beat_holds, clock = self.streams[number]
+        gap, distance, in_pattern = at - last, 0.0, steadiness >= IN_PATTERN
+        excused = self.disturbed > last and steadiness > 0
+        held = False
+        if in_pattern and last_gap < cycle:
+            # After 1 2 2 comes 1 if the repeat was inserted, but 2 if it replaced a tone.
+            held = last_gap + gap == cycle
+            excused, beat_holds = excused or (held and beat_holds), held
         if gap == cycle and 1 < gap <= LONGEST_PATTERN:
             steadiness = min(steadiness + 2, MOST_STEADY)
         elif cycle == 0:
             cycle = gap
-        elif not (shifted and steadiness > 0):
+        elif not excused:
             distance = 2.0 * abs(gap - cycle) * in_pattern  # the tolerance is half a slot
-            steadiness = max(steadiness - (4 if in_pattern else 3), LEAST_STEADY)
+            steadiness = max(steadiness - 3 - in_pattern, LEAST_STEADY)
             cycle = gap if steadiness <= 0 and (gap == last_gap or cycle == 1) else cycle
 
         if steadiness <= 0:
@@ -138,8 +145,8 @@ class Streams:
                 distance = max(distance, timing.distance)
         if distance > 1 or (max(gap, cycle) > 1 and not in_pattern and self._is_due(at, number)):
             self.disturbed = at
-        tracker = self._learn(tracker, value)
-        self.streams[number] = Stream(tracker, at, cycle, gap, steadiness, clock)
+        tracker, last_gap = self._learn(tracker, value), cycle if held else gap
+        self.streams[number] = Stream(tracker, at, cycle, last_gap, steadiness, beat_holds, clock)
         return distance, 0.0 if in_pattern else (gap - 1) / self.parameters.memory
 
     def _is_due(self, at: int, filler: int) -> bool:
@@ -156,6 +163,13 @@ class Streams:
         The first buffer may have held a deviant, or random values that fell close together.
         """
         if self._is_plain():
+            return
+        recent = self.history[-7:]
+        opened = [self.streams.get(heard.stream) for heard in recent]
+        if sum(stream is not None and stream.cycle == 0 for stream in opened) >= 6:
+            # Nearly every value is new: the old standard is gone, and must not outvote them.
+            self.history, self.count = recent, max(len(recent), self.parameters.buffer)
+            self._rebuild(self._groups()[0])
             return
         labels, variance = self._groups()
         pairs = {

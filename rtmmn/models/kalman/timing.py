@@ -40,6 +40,8 @@ class Clock(NamedTuple):
     def after(self, onset_s: float, parameters: KalmanParameters) -> tuple[Timing, "Clock"]:
         """Judge an onset, and learn from it unless it was a mismatch."""
         last_s, track, noise, intervals, n_seen, off_beat, old_beat_s = self
+        if isnan(onset_s) and isnan(last_s):
+            return UNTIMED, self
         interval = onset_s - last_s
         if not interval > 0:  # unknown, or the clock was set back
             track = track and _restarted(track)
@@ -70,9 +72,7 @@ class Clock(NamedTuple):
             track, noise = _fit(intervals, parameters)
         elif parameters.buffer - 1 <= n_seen and (n_seen < SETTLED or track is None):
             track, noise = _fit(intervals, parameters)
-        elif (
-            track and n_seen % REVIEW_EVERY == 0 and tolerance > parameters.timing_floor * kept * 2
-        ):
+        elif track and n_seen % REVIEW_EVERY == 0 and _is_wide(track, noise, parameters):
             # Deviants that a wide tolerance let in would keep it wide for ever.
             fitted, narrow = _fit(intervals, parameters)
             if narrow.variance < noise.variance / 4:
@@ -87,6 +87,10 @@ class Clock(NamedTuple):
 def _restarted(track: Track) -> Track:
     """The same tempo, counted from an onset that was not predicted."""
     return Track(track.step, *track[1:])
+
+
+def _is_wide(track: Track, noise: Noise, parameters: KalmanParameters) -> bool:
+    return noise.tolerance(track, parameters.gate) > parameters.timing_floor * track.step
 
 
 def _new_tempo(intervals: tuple[float, ...], off_beat: int) -> int:
@@ -105,7 +109,7 @@ def _fit(intervals: tuple[float, ...], parameters: KalmanParameters) -> tuple[Tr
     floor = parameters.timing_floor if len(intervals) >= 12 else 0.3
     reach = max(parameters.gate * spread, floor * centre)
     usual = [interval for interval in intervals if abs(interval - centre) <= reach]
-    if len(usual) < 0.7 * len(intervals):
+    if len(usual) < 0.75 * len(intervals):
         usual = list(intervals)
     n, step = len(usual), sum(usual) / len(usual)
     variance = sum((interval - step) * (interval - step) for interval in usual) / max(n - 1, 1)
