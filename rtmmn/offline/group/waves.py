@@ -247,7 +247,7 @@ def _clusters(
         threshold=stdtrit(n - 1, 1 - settings.cluster_forming_p / 2),
         n_permutations=settings.permutations,
         stat_fun=t_values,
-        adjacency=sparse.eye_array(1, format="csr") if neighbours is None else neighbours,
+        adjacency=neighbours,
         out_type="mask",
         buffer_size=None,
         rng=np.random.default_rng(settings.seed),
