@@ -54,8 +54,7 @@ class Fit:
             slopes = np.array([model.family != "null" for model in self.members], dtype=float)
             score = scores.bic(self.regression, slopes + ~np.isnan(time_constants(self.members)))
         else:
-            counts, totals = self.class_totals[:, :1], self.class_totals[:, 1:]
-            score = scores.published(self.sums, totals * inverse(counts) * counts.all())
+            score = scores.published(self.sums, self._class_means)
         return self._shaped(score)
 
     @cached_property
@@ -88,6 +87,16 @@ class Fit:
         """The share explained of the variance that the nuisance terms leave."""
         return self._shaped(self.regression.explained())
 
+    def r_squared_max(self, difference: FloatArray) -> FloatArray:
+        """The R² to expect of a model that generated the data (Poublan-Couzardot et al., eq. 19).
+
+        Each model is scaled to predict `difference`, the observed deviant minus standard. One
+        that does not tell the two apart gets NaN.
+        """
+        fit, gain = self.regression, scores.gain(self._class_means)
+        spread = np.where(gain != 0, gain**2 * fit.gg, np.nan)
+        return self._shaped(np.outer(spread, difference.ravel() ** 2 * inverse(fit.yy)))
+
     @property
     def unreliable(self) -> BoolArray:
         """(n_models,): whether one trial holds over half of a model's variance."""
@@ -100,6 +109,11 @@ class Fit:
         """Posterior probabilities, with equal prior mass on each family."""
         names = families.family_names(self.members, merge_controls=merge_controls)
         return families.probabilities(self.log_evidence, names)
+
+    @property
+    def _class_means(self) -> FloatArray:
+        counts, totals = self.class_totals[:, :1], self.class_totals[:, 1:]
+        return totals * inverse(counts) * counts.all()
 
     def _shaped(self, flat: FloatArray) -> FloatArray:
         return flat.reshape(len(self.members), *self.shape)

@@ -42,6 +42,12 @@ def bic(fit: Regression, n_parameters: FloatArray) -> FloatArray:
     return score
 
 
+def gain(class_means: FloatArray) -> FloatArray:
+    """The factor that puts each model's mean for deviants 1 above that for standards, or else 0."""
+    gap = class_means[1] - class_means[0]
+    return inverse(np.where(np.abs(gap) <= 1e-12 * np.abs(class_means[0]), 0.0, gap))
+
+
 def published(sums: Sums, class_means: FloatArray) -> FloatArray:
     """The mean-field free energy under Poublan-Couzardot et al.'s priors.
 
@@ -50,10 +56,9 @@ def published(sums: Sums, class_means: FloatArray) -> FloatArray:
     standards and all deviants, which map to 0 and 1. A model with equal means is the null.
     """
     n, v = sums.n, COEFFICIENT_VARIANCE
-    gap = class_means[1] - class_means[0]
-    gain = inverse(np.where(np.abs(gap) <= 1e-12 * np.abs(class_means[0]), 0.0, gap))
-    g_mean = (gain * (sums.x_mean[1:] - class_means[0]))[:, None]
-    gg, gy = (gain**2 * sums.xx[1:])[:, None], gain[:, None] * sums.xy[1:]
+    scale = gain(class_means)
+    g_mean = (scale * (sums.x_mean[1:] - class_means[0]))[:, None]
+    gg, gy = (scale**2 * sums.xx[1:])[:, None], scale[:, None] * sums.xy[1:]
 
     # e = y − X·m0, with m0 = (mean of standards, deviants minus standards).
     difference = sums.xy[0] * inverse(sums.xx[0])

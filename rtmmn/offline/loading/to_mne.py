@@ -6,7 +6,7 @@ import mne
 import numpy as np
 import pandas as pd
 
-from rtmmn.arrays import FloatArray
+from rtmmn.arrays import BoolArray, FloatArray
 from rtmmn.eeg.paradigm import DEVIANT_SIDE, STANDARD_SIDE
 from rtmmn.eeg.positions import TEMPLATE
 from rtmmn.errors import InputError
@@ -77,7 +77,7 @@ def as_epochs(epoched: Epoched) -> Any:
     and, in a column `contrast NAME`, its side in each contrast.
     """
     info, trials = as_info(epoched), epoched.trials
-    whole = epoched.good[:, ~np.isin(info.ch_names, info["bads"])].all(axis=1)
+    whole = _whole(epoched, info)
     kept = np.flatnonzero(trials.include & whole)
     if not len(kept):
         raise InputError("Some channel is set aside on every trial. List the worst in eeg.bad.")
@@ -114,3 +114,21 @@ def as_epochs(epoched: Epoched) -> Any:
         ),
         verbose="error",
     )
+
+
+def noise_covariance(epoched: Epoched, info: Any) -> Any:
+    """Of single trials before the stimulus, about their average; None if there are none."""
+    before = epoched.samples[
+        _whole(epoched, info) & epoched.trials.include, : epoched.grid.n_before
+    ]
+    if len(before) < 2 or not before.size:
+        return None
+    noise = (before - before.mean(axis=0)).reshape(-1, before.shape[2]).astype(float)
+    freedom = len(noise) - before.shape[1]
+    covariance = noise.T @ noise / freedom / per_si_unit(epoched) ** 2
+    return mne.Covariance(covariance, info.ch_names, info["bads"], [], freedom)
+
+
+def _whole(epoched: Epoched, info: Any) -> BoolArray:
+    """The trials that have every good channel."""
+    return np.asarray(epoched.good[:, ~np.isin(info.ch_names, info["bads"])].all(axis=1))
