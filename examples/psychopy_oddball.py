@@ -34,7 +34,6 @@ with Client(standard="1", deviant="2", log=time.strftime("markers_%Y%m%d_%H%M%S.
         if client.stop or event.getKeys(["escape"]):
             break
         tone = tones[client.choose()]
-        tone.stop()  # rewinds it
         # After a hitch, move the onset: a sound that starts late would not match its marker.
         onset_s = max(onset_s, psychtoolbox.GetSecs() + AHEAD_S / 2)
         tone.play(when=onset_s)
