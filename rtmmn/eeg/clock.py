@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtmmn.arrays import FloatArray
+from rtmmn.arrays import FloatArray, IntArray
 
 LEARN_S = 3.0  # held at the start, to learn the jitter
-LASTING_S = 1.5  # a shift that is not undone within this is a gap
+LASTING_S = 1.5  # a shift that is not undone within this is a gap; twice this if it is small
 LONGEST_HOLD_S = 10.0
-EDGE_S = 0.25  # a gap is a step across this much on either side, unlike a wrong rate
+SET_BACK_S = 0.1
 REFIT_S = 1.0
 FIT_S = 20.0
+RESTART_S = 1.0  # stamps that fall back by this much come from a restarted clock
+# The stamps that a fit looks at. They are uneven, as a fixed stride could beat against packets.
+_PICKS = (np.arange(1500) + np.random.default_rng(0).random(1500)) / 1500
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,7 @@ class SampleClock:
         self._rate_hz = rate_hz
         self.period_s = 1 / rate_hz  # measured
         self.jitter_s = 0.0
+        self._wait_s = 0.0  # how long the average sample waits for its stamp
         self._held: FloatArray = np.empty(0)
         self._past: FloatArray = np.empty(0)  # released stamps, up to the last refit
         self._fresh: list[FloatArray] = []  # and since
@@ -50,7 +54,9 @@ class SampleClock:
             if np.isnan(self._origin_s):
                 if len(self._held) < self._count(LEARN_S) and not last:
                     return
-                self._learn(self._held[: self._count(LEARN_S)])
+                opening = _until_restart(self._held[: self._count(LEARN_S)])
+                self._learn(opening)
+                self._start_segment(opening[: self._count(LASTING_S)])
             line = self._line(min(len(self._held), self._count(REFIT_S) - self._since_refit))
             far = np.abs(self._held[: len(line)] - line) > self._tolerance_s
             far[: self._cleared] = False
@@ -74,13 +80,40 @@ class SampleClock:
         return stamps - stamps[0] - self.period_s * np.arange(len(stamps))
 
     def _learn(self, stamps: FloatArray) -> None:
+        """Estimate the period and the jitter from stamps that may hold gaps."""
         steps = np.diff(stamps)
-        if len(steps):
-            regular = np.abs(steps - np.median(steps)) < 0.5 * np.median(steps)
-            if regular.mean() > 0.8:
-                self.period_s = float(steps[regular].mean())
+        if len(steps) < 4:
+            return
+        typical_s = _quantile(steps, 0.5)
+        ratio = typical_s * self._rate_hz
+        self.period_s = typical_s if ratio > 1.5 or 0.99 < ratio < 1 else 1 / self._rate_hz
+        # Late stamps catch up again, so only a gap lifts the floor beneath them.
+        residuals = self._residuals(stamps)
+        lifts = np.diff(_floor(residuals), prepend=_floor(residuals)[0])
+        self.jitter_s = _jitter(residuals)
+        gaps = lifts > 0.75 * self.period_s + self.jitter_s
+        stamps = stamps - np.cumsum(lifts * gaps)
+        errors = self._residuals(stamps)
+        self._add_slope(errors, np.arange(len(errors)))
         self.jitter_s = _jitter(self._residuals(stamps))
-        self._start_segment(stamps[: self._count(LASTING_S)])
+        # A sender that stamps a packet's samples as it unpacks them is right only for the last.
+        packet_ends = np.flatnonzero(steps > 0.25 * self.period_s)
+        if typical_s < 0.1 * self.period_s and len(packet_ends) > 1:
+            packet = (packet_ends[-1] - packet_ends[0]) / (len(packet_ends) - 1)
+            self._wait_s = (packet - 1) / 2 * self.period_s
+
+    def _add_slope(self, errors: FloatArray, index: IntArray) -> FloatArray:
+        """Correct the period by the errors' trend, as far as that stands out; return the rest."""
+        half = len(errors) // 2
+        rises = errors[-half:] - errors[:half]
+        rise = _robust_mean(rises, 2 * self.jitter_s)
+        slope = rise / (index[-half:] - index[:half]).mean()
+        if index[-1] - index[0] < self._count(FIT_S / 2):
+            scatter = _quantile(np.abs(rises - rise), 0.8)
+            doubt = max(scatter, _jitter(errors - slope * index) / 2)
+            slope *= rise**2 / (rise**2 + doubt**2 + 1e-24)
+        self.period_s = max(self.period_s + slope, 1e-3 / self._rate_hz)
+        return errors - slope * index
 
     def _start_segment(self, stamps: FloatArray) -> None:
         # Later gaps and bursts only raise stamps, so the lowest ones belong to this segment.
@@ -91,8 +124,12 @@ class SampleClock:
         self._cleared = 1
 
     def _release(self, times: FloatArray) -> Timed:
-        n, timed = len(times), Timed(times, self._gap_s)
-        self._fresh.append(self._held[:n])
+        n, timed = len(times), Timed(times - self._wait_s, self._gap_s)
+        stamps = self._held[:n]
+        if self._cleared:  # a long stall must not pass for jitter
+            reach = 4 * self._tolerance_s
+            stamps = np.clip(stamps, times - reach, times + reach)
+        self._fresh.append(stamps)
         self._held, self._gap_s = self._held[n:], None
         self._cleared = max(0, self._cleared - n)
         self._since_refit += n
@@ -108,68 +145,76 @@ class SampleClock:
 
     def _refit(self) -> None:
         past = self._recent()
-        stride = len(past) // 1000 | 1
-        index = np.arange(-len(past), 0)[::stride]  # 0 is the next sample
+        picks = (
+            (_PICKS * len(past)).astype(int) if len(past) > len(_PICKS) else np.arange(len(past))
+        )
+        index = picks - len(past)  # 0 is the next sample
         next_s = self._origin_s + self.period_s * self._since_refit
-        errors = past[::stride] - next_s - self.period_s * index
+        errors = past[picks] - next_s - self.period_s * index
         if len(past) >= self._count(LEARN_S):
             self.jitter_s = _jitter(errors)
 
         own = index >= -self._in_segment
-        errors, index = errors[own], index[own]
-        half = len(errors) // 2
-        slope = _quantile(errors[-half:] - errors[:half], 0.5) / (index[-half] - index[0])
-        if len(errors) * stride < self._count(FIT_S / 2):
-            drift = slope * len(errors) * stride  # trust a short stretch only above its jitter
-            slope *= drift**2 / (drift**2 + self.jitter_s**2 / 4 + 1e-18)
-        errors = errors - slope * index
-        middle = _quantile(errors, 0.5)
-        reach = self._tolerance_s + self.jitter_s
-        self._origin_s = next_s + np.clip(errors, middle - reach, middle + reach).mean()
-        self.period_s = max(self.period_s + slope, 1e-3 / self._rate_hz)
+        errors = self._add_slope(errors[own], index[own])
+        self._origin_s = next_s + _robust_mean(errors, self._tolerance_s + self.jitter_s)
         self._since_refit = 0
 
     def _judge(self, last: bool) -> bool:
         """Decide about the first held sample, which is far off. False if it is too early."""
-        held = self._held[: self._count(LONGEST_HOLD_S)]
+        held = _until_restart(self._held[: self._count(LONGEST_HOLD_S)])
         errors = held - self._line(len(held))
-        side = np.sign(errors[0])
+        away = np.sign(errors[0]) * errors
+        beyond_jitter = np.minimum.accumulate(away) > self._tolerance_s + self.jitter_s
+        needed_s = np.where(beyond_jitter, LASTING_S, 2 * LASTING_S)
         # While a backlog drains the stamps hardly advance, so both they and the count must.
-        lasted = np.abs(held - held[0]) >= 0.9 * LASTING_S
-        lasted[: self._count(LASTING_S) - 1] = False
+        passed_s = np.minimum(np.abs(held - held[0]), np.arange(1, len(held) + 1) / self._rate_hz)
+        lasted = passed_s >= needed_s
         n = int(lasted.argmax()) + 1 if lasted.any() else len(held)
-        away = side * errors[:n]
-        back = (away <= 0.5 * self.period_s) & (away >= -self._tolerance_s)
+        back = (away[:n] <= 0.5 * self.period_s) & (away[:n] >= -self._tolerance_s)
         if back.any():
             self._cleared = max(1, int(back.argmax()))
-            return True
-        if not (lasted.any() or last or len(held) == self._count(LONGEST_HOLD_S)):
+        elif not (lasted.any() or last or len(held) < len(self._held)):
             return False
-
-        edge = self._count(EDGE_S)
-        before = self._recent()[-min(edge, self._in_segment) :]
-        line_before = self._line(1) + self.period_s * np.arange(-len(before), 0)
-        away_before = side * (before - line_before)
-        jump_at = int(np.diff(away[:edge], prepend=away_before[-1]).argmax())
-        step = min(_quantile(away[:edge], 0.5), _quantile(away, 0.5)) - _quantile(away_before, 0.5)
-        backwards = _quantile(away[:edge], 0.5) < -self._tolerance_s  # the lone outlier misled
-        jitter = self.jitter_s if side < 0 else min(_jitter(errors[:n]), 3 * self.jitter_s)
-        if jump_at or backwards or step <= 0.6 * (self.period_s + max(self.jitter_s, jitter)):
-            # Clear up to the next sign of a jump, which then gets a hearing of its own.
-            jumps = np.abs(np.diff(away[: edge + 1])) > self._tolerance_s
-            self._cleared = int(jumps.argmax()) + 1 if jumps.any() else min(edge, n)
-            return True
-        expected_s = self._line(1)[0]
-        self._start_segment(held[:n])
-        self._gap_s = float(self._origin_s - expected_s)
-        if self._gap_s < -0.1:
-            self._past = np.empty(0)  # a clock that was set back would look like jitter
+        elif n < self._count(LASTING_S / 4) and away[0] < self._tolerance_s + SET_BACK_S:
+            self._cleared = n  # the stream ends before a small shift could be undone
+        elif abs(_quantile(away[:n], 0.5)) <= self._tolerance_s:
+            self._cleared = int((away[:n] <= self._tolerance_s).argmax()) + 1
+        else:
+            self._confirm_gap(held[:n])
         return True
+
+    def _confirm_gap(self, stamps: FloatArray) -> None:
+        expected_s = self._line(1)[0]
+        if stamps[0] < expected_s - SET_BACK_S:
+            self._past, self._fresh = np.empty(0), []  # it would look like jitter
+        elif self._in_segment < self._count(FIT_S / 2):
+            # Gaps in quick succession may only mean that the period or the jitter is off.
+            self._learn(np.concatenate([self._recent(), stamps]))
+        self._start_segment(stamps)
+        self._gap_s = float(self._origin_s - expected_s)
+
+
+def _until_restart(stamps: FloatArray) -> FloatArray:
+    restarts = np.flatnonzero(np.diff(stamps) < -RESTART_S)
+    return stamps[: restarts[0] + 1] if len(restarts) else stamps
+
+
+def _floor(residuals: FloatArray) -> FloatArray:
+    """For each stamp, the promptest from there on."""
+    return np.minimum.accumulate(residuals[::-1])[::-1]
 
 
 def _jitter(residuals: FloatArray) -> float:
-    """How late stamps are, against the promptest that follows. A gap adds nothing to this."""
-    return _quantile(residuals - np.minimum.accumulate(residuals[::-1])[::-1], 0.9)
+    """How late stamps are against their floor. A gap adds nothing to this."""
+    late_s = _quantile(residuals - _floor(residuals), 0.9)
+    # Samples of one chunk share their error, and a few chunks show only part of its range.
+    n_chunks = np.count_nonzero(np.abs(np.diff(residuals)) > late_s / 8)
+    return late_s * (1 + 6 / max(int(n_chunks), 3))
+
+
+def _robust_mean(values: FloatArray, reach: float) -> float:
+    middle = _quantile(values, 0.5)
+    return float(np.minimum(np.maximum(values, middle - reach), middle + reach).mean())
 
 
 def _quantile(values: FloatArray, share: float) -> float:

@@ -10,7 +10,7 @@ from rtmmn.eeg.epochs import EpochGrid
 from rtmmn.eeg.history import History
 
 HISTORY_S = 30.0  # how late a marker may be
-SETTLE_S = 0.25  # the filter's ringing after a restart
+SETTLE_S = 0.15  # the filter's ringing after a restart
 SET_BACK_S = 1.0
 
 

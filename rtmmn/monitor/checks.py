@@ -77,8 +77,8 @@ def other_clock(marker_s: float, eeg_s: float) -> str:
     if 900 < ratio < 1100:
         return "The markers' clock counts milliseconds. Have the sender stamp them in seconds."
     return (
-        f"The markers and the EEG are on different clocks: the markers are stamped "
-        f"{abs(marker_s - eeg_s):,.1f} s {'later' if marker_s > eeg_s else 'earlier'}. Have both "
+        f"The markers and the EEG are on different clocks: the markers are stamped about "
+        f"{abs(marker_s - eeg_s):,.0f} s {'later' if marker_s > eeg_s else 'earlier'}. Have both "
         "senders use the LSL clock, or give the exact difference as eeg.time_offset_s or "
         "markers.time_offset_s."
     )

@@ -93,7 +93,6 @@ def read_table(path: Path) -> "pd.DataFrame":
         keep_default_na=False,
         na_values=[MISSING],
         dtype=text,
-        float_precision="round_trip",
     )
 
 

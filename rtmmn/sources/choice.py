@@ -27,7 +27,9 @@ def candidates(streams: Iterable[Stream], slot: Slot, settings: Settings) -> lis
         and (_fits(wanted.source_id, stream.source_id) or _fits(wanted.source_id, stream.uid))
     ]
     suited = [stream for stream in found if is_marker_like(stream) == (slot == "markers")]
-    return suited or (found if wanted.stream else [])
+    if suited or slot == "eeg" or not wanted.stream:
+        return suited
+    return [stream for stream in found if not is_typed(stream, "eeg")]  # a sampled trigger line
 
 
 def preferred(streams: Sequence[Stream], slot: Slot) -> list[Stream]:
