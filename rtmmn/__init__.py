@@ -9,12 +9,15 @@ _HOMES = {
     "AdaptiveDesign": "rtmmn.design.adaptive",
     "InputError": "rtmmn.errors",
     "Monitor": "rtmmn.monitor.engine",
+    "analyse_group": "rtmmn.offline.group.analysis",
     "compare_group": "rtmmn.evidence.group",
     "fit": "rtmmn.offline.participant",
     "fit_amplitudes": "rtmmn.evidence.fit",
+    "fit_cohort": "rtmmn.offline.cohort",
     "live": "rtmmn.session.api",
     "load_settings": "rtmmn.config.load",
     "predict": "rtmmn.design.predict",
+    "recover": "rtmmn.offline.recovery.study",
     "replay": "rtmmn.session.api",
 }
 __all__ = list(_HOMES)

@@ -21,6 +21,9 @@ class EegSettings(StreamSettings):
     labels: Names = Field((), description="One name per channel. Overrides the declared names.")
     reference: Names = Field(("none",), description="Channels, `average`, or `none`.")
     bad: Names = Field((), description="Channels set aside from the start.")
+    set_aside: bool = Field(
+        True, description="Whether a lastingly noisy channel is dropped instead of its trials."
+    )
     ignore: Names = Field((), description="Channels that are not EEG, though declared so.")
     kind: Literal["auto", "eeg", "mag", "grad"] = Field(
         "auto", description="The sensors to analyse; `auto` takes the first of these that exists."
@@ -59,6 +62,7 @@ class EpochSettings(Section):
     tmax_s: float = Field(0.6, ge=0.05, le=5, description="The end.")
     baseline: bool = Field(True, description="Whether to subtract the mean before the stimulus.")
     window_s: float = Field(0.01, ge=0.001, le=0.05, description="The width of an evidence window.")
+    window_offset_s: float = Field(0, ge=0, le=0.05, description="Where one window's edge lies.")
     reject_uv: float = Field(
         150, gt=0, allow_inf_nan=True, description="Flag a trial above this, peak to peak."
     )

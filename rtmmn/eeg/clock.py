@@ -127,8 +127,7 @@ class SampleClock:
         n, timed = len(times), Timed(times - self._wait_s, self._gap_s)
         stamps = self._held[:n]
         if self._cleared:  # a long stall must not pass for jitter
-            reach = 4 * self._tolerance_s
-            stamps = np.clip(stamps, times - reach, times + reach)
+            stamps = np.where(np.abs(stamps - times) < 4 * self._tolerance_s, stamps, times)
         self._fresh.append(stamps)
         self._held, self._gap_s = self._held[n:], None
         self._cleared = max(0, self._cleared - n)

@@ -11,10 +11,11 @@ from rtmmn.eeg.channels import Layout
 
 
 def window_times_s(settings: EpochSettings) -> FloatArray:
-    """Centres of the evidence windows. Their edges include time 0, so none straddles it."""
-    width = settings.window_s
-    first, stop = np.ceil(settings.tmin_s / width - 1e-6), np.floor(settings.tmax_s / width + 1e-6)
-    return np.round((np.arange(first, stop) + 0.5) * width, 9)
+    """Centres of the evidence windows. By default one edge is time 0, so none straddles it."""
+    width, offset = settings.window_s, settings.window_offset_s
+    first = np.ceil((settings.tmin_s - offset) / width - 1e-6)
+    stop = np.floor((settings.tmax_s - offset) / width + 1e-6)
+    return np.round((np.arange(first, stop) + 0.5) * width + offset, 9)
 
 
 class EpochGrid:

@@ -31,6 +31,7 @@ class Stimulus:
     sides: tuple[int, ...]  # its side in each contrast
     previous_kind: int  # see Trials
     block: int  # from 1; a new run is a new block
+    block_name: str  # its block marker's code; empty outside such a block
     position: int  # within the block, from 0
     fresh: bool  # the models start afresh before it
     in_scored_block: bool
@@ -69,6 +70,7 @@ class Paradigm:
     def __init__(self, settings: Settings) -> None:
         self._settings = paradigm = settings.paradigm
         self._blocks = {canonical(code): block for code, block in paradigm.blocks.items()}
+        self._block_names = {canonical(code): code for code in paradigm.blocks}
         self._roving = set(map(canonical, paradigm.roving))
         tables: list[Roles] = [paradigm, *self._blocks.values()]
         stimulus_codes = [code for table in tables for code in table.codes] + [*paradigm.roving]
@@ -146,6 +148,7 @@ class Paradigm:
             sides=tuple(self._side(found, role, *codes) for codes in self._sides),
             previous_kind=self._previous_kind,
             block=self._block,
+            block_name=self._block_names.get(self._block_code or "", ""),
             position=self._position,
             fresh=self._fresh,
             in_scored_block=self._scored,

@@ -48,6 +48,7 @@ class QualityWatch:
     def __init__(self, layout: Layout, settings: Settings, remember_s: float) -> None:
         self._layout = layout
         self._limit = rejection_limit(layout, settings.epochs)
+        self._set_aside = settings.eeg.set_aside
         self._check_size = settings.eeg.unit is None and layout.kind == "eeg"
         self._per_second = round(layout.rate_hz)
         self._stride = max(1, self._per_second // 125)
@@ -94,7 +95,7 @@ class QualityWatch:
         moving = np.sort(swing[present & (raw_swing > 0)])
         self._levels.append(float(moving[len(moving) * 3 // 4]) if len(moving) else 0.0)
         flat = (raw_swing < FLAT) & (self._levels[-1] > TOO_SMALL)
-        noisy = ~(swing <= self._limit) & ~flat
+        noisy = ~(swing <= self._limit) & ~flat & self._set_aside
         # What hits most channels at once is the participant or the amplifier, not an electrode.
         if noisy.sum() <= (~flat).sum() / 2:
             self._faults.append(np.array([flat, noisy]))

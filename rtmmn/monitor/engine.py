@@ -60,11 +60,12 @@ class Monitor:
         """After `finish`: why the run gave no result that can be trusted, if so."""
         flagged = self.analysis.flagged
         n_clean = self.analysis.n_trials - flagged.total()
+        size = None
         if flagged["implausible_unit"] > n_clean:
-            return SIZE_PROBLEMS["too small"]
-        if "size" in self._problems and not n_clean:
-            return self._problems["size"].text
-        return self.intake.problem()
+            size = SIZE_PROBLEMS["too small"]
+        elif "size" in self._problems and not n_clean:
+            size = self._problems["size"].text
+        return " ".join(filter(None, [self.intake.problem(), size])) or None
 
     def notice(self, notice: Notice) -> None:
         self._problems.pop(notice.topic, None)

@@ -39,6 +39,7 @@ class Session:
         self.folder: Path | None = None
         self.result: Result | None = None
         self.stopping = False  # a plain flag: a signal handler must not take a lock
+        self.interrupted = False  # by a signal
         self._out, self._save = out, save
         self._errors: list[str] = []  # each makes the run end with an error
         self._course = Course()
@@ -89,12 +90,16 @@ class Session:
         numbers = [
             n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN
         ]
-        before = [signal.signal(number, lambda *_: self.stop()) for number in numbers]
+        before = [signal.signal(number, self._interrupt) for number in numbers]
         try:
             yield
         finally:
             for number, handler in zip(numbers, before, strict=True):
                 signal.signal(number, handler)
+
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True
+        self.stop()
 
     def _consume(self) -> None:
         raise NotImplementedError
