@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
 from scipy.special import stdtr
 
 from rtmmn.arrays import BoolArray, FloatArray
 from rtmmn.eeg.paradigm import DEVIANT_SIDE, STANDARD_SIDE
 from rtmmn.evidence.averages import Average, Difference
+from rtmmn.evidence.sums import inverse
 from rtmmn.offline.analyses.regression import SingleTrials
 from rtmmn.offline.loading.epoched import Epoched
 
 MMN_WINDOW_S = (0.1, 0.25)
 RESAMPLES = 1000
-GAUSSIAN_SD_S = (0.01, 0.1)
+GAUSSIAN_SD_S = (0.015, 0.1)
 
 
 @dataclass(frozen=True)
@@ -137,34 +137,29 @@ def _latency(contrast: Comparison, roi: FloatArray, times_s: FloatArray) -> dict
 def gaussian_check(
     times_s: FloatArray, wave: FloatArray, peak_s: tuple[float, float]
 ) -> dict[str, Any]:
-    """Poublan-Couzardot et al.'s check: does a fitted negative Gaussian keep any amplitude?
+    """Poublan-Couzardot et al.'s check: does a Gaussian that may only be negative fit at all?
 
-    The search is local, from the middle of `peak_s`. A global one would find some dip in any wave.
+    Offset and amplitude are linear, so a grid of the other two finds the global optimum.
     """
-    scaled = (wave - wave.mean()) / (wave.std() or 1)
-
-    def errors(p: FloatArray) -> FloatArray:
-        return gaussian(times_s, *p) - scaled
-
-    low = [-np.inf, -np.inf, peak_s[0], GAUSSIAN_SD_S[0]]
-    high = [np.inf, 0, peak_s[1], GAUSSIAN_SD_S[1]]
-    start = [0, -1, sum(peak_s) / 2, 0.03]
-    best = least_squares(
-        errors, start, bounds=(low, high), x_scale=[1, 1, 0.03, 0.03], method="dogbox"
-    )
-    offset, amplitude, latency_s, sd_s = best.x
-    has_mmn = bool(amplitude < -1e-3)
+    grid = np.meshgrid(np.linspace(*peak_s, 51), np.geomspace(*GAUSSIAN_SD_S, 30))
+    latency_s, sd_s = (axis.ravel() for axis in grid)
+    bumps = gaussian(times_s[:, None], 0, 1, latency_s, sd_s)
+    centred = bumps - bumps.mean(axis=0)
+    squares = (centred**2).sum(axis=0)
+    amplitude = np.minimum(wave @ centred * inverse(squares), 0)
+    best = (amplitude**2 * squares).argmax()
+    has_mmn = amplitude[best] < 0
     return {
         "has_mmn": int(has_mmn),
-        "gaussian_offset": offset * wave.std() + wave.mean(),
-        "gaussian_amplitude": amplitude * wave.std() if has_mmn else 0.0,
-        "gaussian_latency": latency_s if has_mmn else np.nan,
-        "gaussian_sd": sd_s if has_mmn else np.nan,
+        "gaussian_offset": wave.mean() - amplitude[best] * bumps[:, best].mean(),
+        "gaussian_amplitude": amplitude[best],
+        "gaussian_latency": round(latency_s[best], 6) if has_mmn else np.nan,
+        "gaussian_sd": sd_s[best] if has_mmn else np.nan,
     }
 
 
 def gaussian(
-    times_s: FloatArray, offset: float, amplitude: float, latency_s: float, sd_s: float
+    times_s: FloatArray, offset: float, amplitude: float, latency_s: Any, sd_s: Any
 ) -> FloatArray:
     return offset + amplitude * np.exp(-0.5 * ((times_s - latency_s) / sd_s) ** 2)
 

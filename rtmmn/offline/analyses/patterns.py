@@ -18,6 +18,9 @@ from rtmmn.offline.loading.epoched import Epoched
 LONGEST = 4
 EVERY_TRIAL = "all"  # the one condition of a paradigm with no named blocks
 BIASED_SD = 3  # a share this many binomial SDs from one half is no accident
+# Each fold's noise is in the other's filter, so the two results may err together. This factor
+# on a standard error allows for the worst case.
+SHARED_FOLDS = np.sqrt(2)
 
 
 def pooled(pattern: str) -> str:
@@ -136,7 +139,7 @@ class Patterns:
                     "rare": rare,
                     "comparison": f"{other} − {frequent}",
                     "difference": found.mean[0],
-                    "standard_error": found.standard_error[0],
+                    "standard_error": SHARED_FOLDS * found.standard_error[0],
                 }
             )
         return rows
@@ -157,7 +160,7 @@ class Patterns:
             "length": list(map(len, patterns)),
             "n_trials": [len(members[p]) for p in patterns],
             "amplitude": [own[members[p]].mean() for p in patterns],
-            "standard_error": [pd.Series(own[members[p]]).sem() for p in patterns],
+            "standard_error": [SHARED_FOLDS * pd.Series(own[members[p]]).sem() for p in patterns],
         }
         predicted = np.array([centred[members[p]].mean(axis=0) for p in patterns])
         return pd.concat([pd.DataFrame(observed), pd.DataFrame(predicted, columns=names)], axis=1)
