@@ -1,0 +1,115 @@
+"""What chosen models predict for each recent trial, above what was measured."""
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt5.QtWidgets import QMenu, QToolButton, QWidget
+
+from rtmmn.output.style import CONDITIONS, MUTED, family_colour
+from rtmmn_apps.gui import plots
+from rtmmn_apps.gui.panels.base import Panel
+from rtmmn_apps.gui.widgets import Legend, menu_text
+
+USUAL = ("SSA_10", "BLsurp_20", "TP_6")
+MOST_MODELS = 6
+N_SHOWN = 60
+NAMES_PX = 74
+
+
+class SurprisePanel(Panel):
+    name, title = "Surprise", "Predicted and measured, by trial"
+    follows = ("heard", "trials")
+
+    def build(self) -> list[QWidget]:
+        models = self.run.setup.models
+        usual = [i for i, model in enumerate(models) if model.name in USUAL]
+        self.chosen = usual or [i for i, model in enumerate(models) if model.name != "null"][:3]
+        self.controls = [self._chooser()]
+        view, self.legend = plots.canvas(), Legend()
+        self._lanes = plots.add_plot(view, 0, x=None)
+        self._measured = plots.add_plot(view, 1, x="Trial")
+        view.ci.layout.setRowStretchFactor(0, 5)
+        view.ci.layout.setRowStretchFactor(1, 6)
+        self.bars = [
+            pg.BarGraphItem(x=[], height=[], width=0.7, pen=(0,) * 4) for _ in range(MOST_MODELS)
+        ]
+        for bars in self.bars:
+            self._lanes.addItem(bars, ignoreBounds=True)
+        plots.add_rule(self._measured, 0)
+        self.dots = {
+            "standard": plots.add_dots(self._measured, "o", 5, CONDITIONS["standard"]),
+            "deviant": plots.add_dots(self._measured, "t", 9, CONDITIONS["deviant"]),
+            "flagged": plots.add_dots(self._measured, "x", 7, MUTED),
+        }
+        self.legend.list_entries(
+            [
+                ("●", CONDITIONS["standard"], "standard"),
+                ("▼", CONDITIONS["deviant"], "deviant"),
+                ("×", MUTED, "flagged"),
+                ("▮", MUTED, "least to most"),
+            ]
+        )
+        return [self.legend, view]
+
+    def choose(self, model: int) -> None:
+        """Show a model, or hide it if it is shown."""
+        others = [index for index in self.chosen if index != model]
+        self.chosen = others if model in self.chosen else [*others, model][-MOST_MODELS:]
+        self.outdate()
+
+    def draw(self) -> str | None:
+        run, heard = self.run, list(self.run.heard)[-N_SHOWN:]
+        if not heard:
+            return "Waiting for the first stimulus"
+        trials = np.array([each.trial for each in heard])
+        values = np.array([each.values[self.chosen] for each in heard]).T
+        models = [run.setup.models[index] for index in self.chosen]
+        for lane, bars in enumerate(self.bars):
+            bars.setVisible(lane < len(models))
+            if lane < len(models):
+                raised = np.nan_to_num(values[lane] - np.fmin.reduce(values[lane]))
+                height = 0.04 + 0.8 * raised / (raised.max() or 1)
+                colour = family_colour(models[lane].family)
+                bars.setOpts(x=trials, y0=-lane, height=height, brush=colour)
+        names = [model.name for model in models]
+        width = max(
+            [NAMES_PX, *(self.legend.fontMetrics().horizontalAdvance(n) + 4 for n in names)]
+        )
+        plots.name_rows(self._lanes, [0.35 - lane for lane in range(len(names))], names, width)
+        self._measured.getAxis("left").setWidth(width)
+
+        shown = [trial for trial in run.trials if trial.trial >= trials[0]]
+        for kind, dots in self.dots.items():
+            points = [
+                (trial.trial, trial.amplitude if trial.status == "ok" else 0)
+                for trial in shown
+                if (trial.stimulus.role if trial.status == "ok" else "flagged") == kind
+            ]
+            points = [point for point in points if np.isfinite(point[1])]
+            dots.setData(pos=np.reshape(points, (-1, 2)))
+        span = (trials[0] - 1, trials[0] + N_SHOWN)
+        self._lanes.setRange(xRange=span, yRange=(1 - max(len(names), 1), 1), padding=0)
+        self._measured.setXRange(*span, padding=0)
+        plots.label(self._measured, "left", f"Measured ({run.unit})")
+        return None
+
+    def _chooser(self) -> QToolButton:
+        button, menu = QToolButton(), QMenu(self)
+        button.setText("Models ▾")
+        button.setMenu(menu)
+        button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        menu.aboutToShow.connect(lambda: self._fill(menu))
+        return button
+
+    def _fill(self, menu: QMenu) -> None:
+        for old in menu.findChildren(QMenu):
+            old.deleteLater()
+        menu.clear()
+        families: dict[str, QMenu] = {}
+        for index, model in enumerate(self.run.setup.models):
+            if model.family not in families:
+                families[model.family] = QMenu(menu_text(model.family), menu)
+                menu.addMenu(families[model.family])
+            action = families[model.family].addAction(menu_text(model.name))
+            action.setCheckable(True)
+            action.setChecked(index in self.chosen)
+            action.triggered.connect(lambda _, index=index: self.choose(index))

@@ -1,0 +1,118 @@
+"""PyQtGraph plots in the window's look."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt5.QtCore import Qt
+from PyQt5.QtGui import QColor
+
+from rtmmn.arrays import FloatArray
+from rtmmn.output.style import GRID, MUTED
+from rtmmn_apps.gui.theme import SMALL_PX, font
+
+LATENCY = "Time from the stimulus (ms)"
+
+
+def canvas() -> Any:
+    view = pg.GraphicsLayoutWidget()
+    view.ci.setContentsMargins(0, 4, 6, 0)
+    view.ci.setSpacing(4)
+    view.setMinimumSize(120, 80)
+    return view
+
+
+def add_plot(view: Any, row: int, column: int = 0, *, x: str | None, y: str = "") -> Any:
+    """A plot that follows its data and ignores the mouse. With `x` None it shares the one below."""
+    plot = view.addPlot(row, column, enableMenu=False)
+    plot.setMouseEnabled(False, False)
+    plot.hideButtons()
+    for side in ("left", "bottom"):
+        axis = plot.getAxis(side)
+        axis.setPen("#aab3bd")
+        axis.setTextPen(MUTED)
+        axis.enableAutoSIPrefix(False)
+        axis.setStyle(tickFont=font(SMALL_PX - 1), tickLength=3, maxTickLevel=0, maxTextLevel=0)
+        axis.setTickDensity(1.6)
+    plot.getAxis("left").setWidth(48)
+    label(plot, "left", y)
+    if x is None:
+        plot.hideAxis("bottom")
+    else:
+        label(plot, "bottom", x)
+    return plot
+
+
+def label(plot: Any, side: str, text: str) -> None:
+    """PyQtGraph reads axis labels as HTML, but tick labels as plain text."""
+    axis, escaped = plot.getAxis(side), html.escape(text[:60])
+    if axis.labelText != escaped:
+        axis.setLabel(escaped, color=MUTED, **{"font-size": f"{SMALL_PX}px"})
+
+
+def name_rows(plot: Any, at: Sequence[float], names: Sequence[str], width: int) -> None:
+    axis = plot.getAxis("left")
+    axis.setTicks([list(zip(at, names, strict=True))])
+    axis.setStyle(tickLength=0, hideOverlappingLabels=False)
+    axis.setWidth(width)
+
+
+def add_rule(plot: Any, at: float, *, upright: bool = False, dashed: bool = False) -> Any:
+    style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
+    pen = pg.mkPen(MUTED if dashed else GRID, style=style)
+    rule = pg.InfiniteLine(at, 90 if upright else 0, pen)
+    rule.setZValue(-5)
+    plot.addItem(rule, ignoreBounds=True)
+    return rule
+
+
+def add_curve(plot: Any, colour: str, width: float = 1.8) -> Any:
+    curve = pg.PlotCurveItem(pen=pg.mkPen(colour, width=width), antialias=True, connect="finite")
+    curve.setSegmentedLineMode("on")  # Qt takes ten times as long over one wide path
+    plot.addItem(curve)
+    return curve
+
+
+def add_dots(plot: Any, symbol: str, size: float, colour: str, *, hollow: bool = False) -> Any:
+    pen, brush = (pg.mkPen(colour, width=1.2), None) if hollow else (None, colour)
+    dots = pg.ScatterPlotItem(symbol=symbol, size=size, pen=pen, brush=brush, antialias=True)
+    plot.addItem(dots)
+    return dots
+
+
+def tinted(colour: str, opacity: float) -> QColor:
+    tint = QColor(colour)
+    tint.setAlphaF(opacity)
+    return tint
+
+
+class Band:
+    """A curve with its error on both sides."""
+
+    def __init__(self, plot: Any, colour: str) -> None:
+        self._area = pg.PlotCurveItem(pen=None, fillLevel="enclosed", antialias=True)
+        plot.addItem(self._area, ignoreBounds=True)
+        self.curve = add_curve(plot, colour)
+        self.paint(colour)
+
+    def paint(self, colour: str) -> None:
+        self._area.setBrush(tinted(colour, 0.17))
+        self.curve.setPen(pg.mkPen(colour, width=1.8))
+
+    def draw(self, x: FloatArray, mean: FloatArray, error: FloatArray) -> FloatArray:
+        """Return the heights that it covers."""
+        step = max(1, len(x) // 350)  # finer than the screen
+        x, mean, error = (part[::step] for part in np.broadcast_arrays(x, mean, error))
+        known = np.isfinite(mean)
+        x, mean, error = x[known], mean[known], np.nan_to_num(error[known])
+        self.curve.setData(x, mean)
+        outline = np.concatenate([mean + error, (mean - error)[::-1]])
+        self._area.setData(np.concatenate([x, x[::-1]]), outline)
+        return outline
+
+
+def steady_limit(needed: float, present: float) -> float:
+    """An axis limit that changes only when the data outgrow it or shrink well inside it."""
+    return present if 0.6 * present < needed <= present else 1.15 * max(needed, 1e-3)
