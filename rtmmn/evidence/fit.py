@@ -181,7 +181,7 @@ def fit_amplitudes(
                 f"`{name}` has the shape {array.shape}, but the sequence has {len(item)} trials. "
                 "Give one entry per stimulus, and leave trials out with `include`."
             )
-    if not np.isin(mask, (0, 1)).all():
+    if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
         raise InputError("`include` must be True or False for each trial, not a list of indices.")
     if not mask.any():
         raise InputError("No trial is included, so there is nothing to fit.")
@@ -206,7 +206,7 @@ def checked_sequence(sequence: ArrayLike) -> IntArray:
     given = np.asarray(sequence)
     if given.ndim != 1 or given.dtype.kind not in "biuf":
         raise InputError("The sequence must be a flat list of numbers: 0 = standard, 1 = deviant.")
-    wrong = ~np.isin(given, np.arange(MOST_ITEMS))
+    wrong = ~((given >= 0) & (given < MOST_ITEMS) & (given == np.floor(given)))
     if wrong.any():
         raise InputError(
             f"Trial {wrong.argmax() + 1} of the sequence is {given[wrong.argmax()]}. Use 0 for a "

@@ -13,6 +13,7 @@ Score = Literal["scale-free", "published", "bic"]
 SLOPE_VARIANCE = 0.04  # of slope ÷ noise SD, for a regressor of unit SD
 # Poublan-Couzardot et al.'s priors: on both coefficients in µV², and on the noise precision.
 COEFFICIENT_VARIANCE, PRECISION_SHAPE, PRECISION_RATE = 10.0, 0.1, 1.0
+VALUES_IN_CACHE = 2**13  # of each of some twenty arrays
 
 
 def scale_free(fit: Regression, prior_variance: FloatArray | float) -> FloatArray:
@@ -55,38 +56,61 @@ def published(sums: Sums, class_means: FloatArray) -> FloatArray:
     the prior means come. `class_means` (2, n_models) holds each model's mean raw value over all
     standards and all deviants, which map to 0 and 1. A model with equal means is the null.
     """
-    n, v = sums.n, COEFFICIENT_VARIANCE
-    scale = gain(class_means)
-    g_mean = (scale * (sums.x_mean[1:] - class_means[0]))[:, None]
-    gg, gy = (scale**2 * sums.xx[1:])[:, None], scale[:, None] * sums.xy[1:]
-
-    # e = y − X·m0, with m0 = (mean of standards, deviants minus standards).
+    scale = gain(class_means)[:, None]
+    g_mean = scale * (sums.x_mean[1:] - class_means[0])[:, None]
+    gg = scale**2 * sums.xx[1:, None]
     difference = sums.xy[0] * inverse(sums.xx[0])
-    e_mean = difference * (sums.x_mean[0] - g_mean)
-    ge = gy - difference * gg
-    ee = sums.yy - difference * (gy + ge) + n * e_mean**2
-    c0, c1 = n * e_mean, ge + n * g_mean * e_mean
+    score = np.empty(sums.xy[1:].shape)
+    step = VALUES_IN_CACHE // max(len(score), 1) + 1
+    for first in range(0, len(difference), step):
+        some = slice(first, first + step)
+        mismatch = difference[some] * (sums.x_mean[0] - g_mean)
+        gy, yy = scale * sums.xy[1:, some], sums.yy[some]
+        score[:, some] = _free_energy(sums.n, g_mean, gg, gy, yy, difference[some], mismatch)
+    return score
 
-    # In the eigenbasis of the 2 × 2 matrix XᵀX the two coefficients decouple.
-    s01, s11 = n * g_mean, gg + n * g_mean**2
-    angle = 0.5 * np.arctan2(2 * s01, n - s11)
-    cos, sin = np.cos(angle), np.sin(angle)
-    large = 0.5 * (n + s11) + np.hypot(0.5 * (n - s11), s01)
-    w = np.stack([large, n * gg * inverse(large)])
-    zz = np.stack([cos * c0 + sin * c1, cos * c1 - sin * c0]) ** 2
 
-    shape = PRECISION_SHAPE + n / 2
-    precision = shape / (PRECISION_RATE + 0.5 * np.maximum(ee, 0))
+def _free_energy(
+    n: int,
+    g_mean: FloatArray,
+    gg: FloatArray,
+    gy: FloatArray,
+    yy: FloatArray,
+    prior_slope: FloatArray,
+    e_mean: FloatArray,
+) -> FloatArray:
+    """With X = [1, g] and e = y − X·m0, everything follows from S = XᵀX, c = Xᵀe and eᵀe.
+
+    At its best belief about the coefficients, F depends only on the mean noise precision s:
+    F = a ln s − s(b0 + ½eᵀe) + ½s²·cᵀ(I/v + sS)⁻¹c − ½ ln det(I + vsS) + a constant.
+    """
+    v, shape = COEFFICIENT_VARIANCE, PRECISION_SHAPE + n / 2
+    ge, c0 = gy - prior_slope * gg, n * e_mean
+    ee = yy - prior_slope * (gy + ge) + c0 * e_mean
+    cc, c_adjugate_c = c0**2 + (ge + g_mean * c0) ** 2, gg * c0**2 + n * ge**2
+    trace, determinant = n + gg + n * g_mean**2, n * gg
+
+    # Least squares are so near the optimum that one step nearly always suffices. Where they
+    # conflict with the prior, F can have two peaks, and the search starts from the prior's side.
+    rank = (n > 0) + (gg > 0) * 1.0
+    residual = np.maximum(yy - gy**2 * inverse(gg), 0)
+    residual = np.where(ee > 1.5 * residual, ee, residual)
+    precision = np.maximum(shape - rank / 2, PRECISION_SHAPE) / (PRECISION_RATE + residual / 2)
     for _ in range(200):
-        variance = 1 / (1 / v + precision * w)
-        shrink = precision * variance
-        terms = shrink * zz * (w * shrink - 2) + w * variance
-        rate = PRECISION_RATE + 0.5 * np.maximum(ee + terms[0] + terms[1], 0)
-        before, precision = precision, shape / rate
-        # The free energy is stationary here, so its error is of the order of this one squared.
-        if not (np.abs(precision - before) > 1e-4 * precision).any():
+        u = v * precision
+        linear, quadratic = u * trace, u * u * determinant
+        volume, pull = 1 + linear + quadratic, u * c_adjugate_c
+        fitted = (linear + 2 * quadratic) / volume  # the effective number of coefficients
+        shrink, reach = u / volume, cc + pull
+        residual = np.maximum(ee - shrink * (reach * (2 - fitted) + pull), 0)
+        left, before = shape - fitted / 2, precision
+        precision = left / (PRECISION_RATE + residual / 2)
+        ratio = before / precision
+        # F is stationary in s, and below takes the last step too: its error is about this squared.
+        if not (np.abs(ratio - 1) > 5e-4).any():
             break
-    divergence = (variance + shrink**2 * zz) / v - 1 - np.log(variance / v)
+    energy = shape * np.log(before) - before * (PRECISION_RATE + (ee - shrink * reach) / 2)
+    energy += left * (ratio - 1 - np.log(ratio)) - 0.5 * np.log(volume)
     constant = PRECISION_SHAPE * math.log(PRECISION_RATE) - n / 2 * math.log(2 * math.pi)
-    constant += math.lgamma(shape) - math.lgamma(PRECISION_SHAPE)
-    return constant - shape * np.log(rate) - 0.5 * (divergence[0] + divergence[1])
+    constant += math.lgamma(shape) - math.lgamma(PRECISION_SHAPE) + shape * (1 - math.log(shape))
+    return energy + constant

@@ -36,25 +36,26 @@ class Sums:
         """Sum x (n, n_columns) and y (n, n_signals); a group is a run of equal `groups`."""
         n = len(x)
         edges = [0, *(np.flatnonzero(groups[1:] != groups[:-1]) + 1), n] if n else []
-        centred, x_mean = _centre(x, edges)
+        centred, x_mean, between = _centre(x, edges)
+        xx = np.einsum("ij,ij->j", centred, centred)
         xy = np.empty((x.shape[1], y.shape[1]))
         yy, y_mean = np.empty((2, y.shape[1]))
         step = VALUES_AT_ONCE // max(n, 1) + 1
         for first in range(0, y.shape[1], step):
             signals = slice(first, first + step)
-            part, y_mean[signals] = _centre(y[:, signals], edges)
+            part, y_mean[signals], _ = _centre(y[:, signals], edges)
             np.matmul(centred.T, part, out=xy[:, signals])
             yy[signals] = np.einsum("ij,ij->j", part, part)
         return cls(
             n=n,
             n_groups=max(len(edges) - 1, 0),
             zx=centred[:, :n_nuisance].T @ centred,
-            xx=np.einsum("ij,ij->j", centred, centred),
+            xx=xx,
             xy=xy,
             yy=yy,
             x_mean=x_mean,
             y_mean=y_mean,
-            x_total=((x - x_mean) ** 2).sum(axis=0),
+            x_total=xx + between,
             x_min=x.min(axis=0, initial=np.inf),
             x_max=x.max(axis=0, initial=-np.inf),
         )
@@ -99,15 +100,23 @@ def _pad(rows: FloatArray) -> FloatArray:
     return np.concatenate([rows, np.zeros((1, *rows.shape[1:]))])
 
 
-def _centre(columns: FloatArray, edges: list[int]) -> tuple[FloatArray, FloatArray]:
-    """Remove each group's mean; also return the overall mean."""
-    centred, mean = np.empty(columns.shape), np.zeros(columns.shape[1])
-    for first, stop in pairwise(edges):
-        group = columns[first:stop]
-        group_mean = np.add.reduce(group, axis=0, dtype=float) / len(group)
-        np.subtract(group, group_mean, out=centred[first:stop])
-        mean += group_mean * (len(group) / len(columns))
-    return centred, mean
+def _centre(columns: FloatArray, edges: list[int]) -> tuple[FloatArray, FloatArray, Any]:
+    """Remove each group's mean; also return the overall mean, and the squares between groups."""
+    if len(edges) == 2:
+        mean = _mean(columns)
+        return columns - mean, mean, 0.0
+    centred, sizes = np.empty(columns.shape), np.diff(edges)
+    means = np.empty((len(sizes), columns.shape[1]))
+    for group, (first, stop) in enumerate(pairwise(edges)):
+        means[group] = _mean(columns[first:stop])
+        np.subtract(columns[first:stop], means[group], out=centred[first:stop])
+    mean = sizes @ means / max(len(columns), 1)
+    return centred, mean, sizes @ (means - mean) ** 2
+
+
+def _mean(rows: FloatArray) -> FloatArray:
+    """In double precision. A product is several times quicker than NumPy's sum over rows."""
+    return np.ones(len(rows)) @ rows / len(rows)
 
 
 @dataclass(frozen=True, kw_only=True)
