@@ -1,5 +1,6 @@
 """A paradigm made brisk enough to watch, and a participant for it."""
 
+import math
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from rtmmn.config.load import load_settings
 from rtmmn.config.settings import Settings
 from rtmmn.config.signal import EegSettings, MarkerSettings
 from rtmmn.design.sequences import adaptive_markers, generate
+from rtmmn.errors import InputError
 from rtmmn.present.children import Child
 from rtmmn.sources.simulated_head import CAPS, cap
 from rtmmn.sources.simulator import Traits
@@ -62,6 +64,8 @@ def demo_settings(settings: Settings, overrides: Iterable[str], *, adaptive: boo
 
 def demo_traits(settings: Settings, effect: float) -> Traits:
     """The usual cap, and any other channel that the settings name."""
+    if not math.isfinite(effect):
+        raise InputError(f"The effect is {effect}. Give a number, such as 1.")
     named = (*settings.epochs.roi, *settings.eeg.reference, *settings.eeg.bad)
     taken = {name.casefold() for name in (*CAPS[32], "none", "average")}
     more = {name.casefold(): name for name in named if name.casefold() not in taken}

@@ -61,7 +61,7 @@ class Presenter:
     def __init__(self, settings: Settings, *, adaptive: bool = False, silent: bool = False) -> None:
         self.settings = settings = seeded(settings)
         self.adaptive = adaptive
-        self.n_trials = self.n_late = 0
+        self.n_trials = self.n_late = self.n_unreceived = 0
         self.ended = "interrupted"
         self._codes = codes = adaptive_markers(settings) if adaptive else ()
         # An adaptive run takes only its timing from these.
@@ -114,6 +114,7 @@ class Presenter:
                 zero_s += delay_s
                 self.n_late += 1
             self.n_trials += not event.starts_block
+            self.n_unreceived += not self.client.has_listener
             yield (
                 None if event.starts_block else self.n_trials,
                 round(onset.at_s - start_s, 6),
@@ -149,6 +150,7 @@ class Presenter:
             "ended": self.ended,
             "n_trials": self.n_trials,
             "n_late": self.n_late,
+            "n_unreceived": self.n_unreceived,
             "n_underflows": self.output.n_underflows,
             "fallback": Counter(record.reason for record in self.client.history if record.reason),
             "output": self.output.description,

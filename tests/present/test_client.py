@@ -1,23 +1,20 @@
 """The client against real LSL outlets, on which each test plays the monitor's part."""
 
 import json
+import runpy
 import subprocess
 import sys
+import threading
 import time
-import uuid
+from functools import partial
+from pathlib import Path
 
 import pylsl
 import pytest
 
 from rtmmn.client import MOST_UNANSWERED, OUTLETS, Client
 from rtmmn.errors import InputError
-
-
-def until(condition, timeout_s=60):
-    deadline = time.monotonic() + timeout_s
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
+from tests.lab import wait_for
 
 
 class Outlets:
@@ -36,12 +33,7 @@ class Outlets:
         """Returns once the client has the advice."""
         before = client._monitor.advice
         self.say(trial=9999, stamp=stamp, advice=advice, stop=None)
-        until(lambda: client._monitor.advice is not before)
-
-
-@pytest.fixture
-def name():
-    return f"test-{uuid.uuid4().hex}"
+        wait_for(lambda: client._monitor.advice is not before)
 
 
 def play(client, n_trials):
@@ -83,7 +75,7 @@ def test_without_a_monitor_a_seeded_fallback_keeps_the_limits_and_is_logged(name
 def test_advice_is_matched_by_stamp_and_used_only_while_it_holds(name):
     monitor = Outlets(name)
     with Client(name=name, seed=0) as client:
-        until(lambda: client.status == "connected")
+        wait_for(lambda: client.status == "connected")
         first, second = play(client, 2)
         assert (first.marker, second.marker, second.reason) == ("1", "1", "no advice yet")
 
@@ -106,7 +98,7 @@ def test_advice_is_matched_by_stamp_and_used_only_while_it_holds(name):
 def test_only_a_monitor_that_hears_this_script_can_stop_it_and_junk_is_passed_over(name):
     monitor = Outlets(name)
     with Client(name=name) as client:
-        until(lambda: client.status == "connected")
+        wait_for(lambda: client.status == "connected")
         (record,) = play(client, 1)
         monitor.say(stamp=record.stamp + 0.1, advice=[0, 0], stop="the next booth")
         for junk in (b"\xff", "", "[1]", '{"stamp": []}'):
@@ -115,35 +107,35 @@ def test_only_a_monitor_that_hears_this_script_can_stop_it_and_junk_is_passed_ov
         monitor.advise(client, record.stamp, [0, 1])
         assert (client.stop, client._monitor.advice) == (None, (1, [0, 1]))
         monitor.trials.push_sample([json.dumps({"trial": 1, "stop": "response"})])
-        until(lambda: client.stop)
+        wait_for(lambda: client.stop)
         assert client.stop == "response"
 
 
 def test_of_two_monitors_neither_is_followed_until_one_has_gone(name):
     monitors = [Outlets(name), Outlets(name), Outlets(f"{name}-next-booth")]
     with Client(name=name) as client:
-        until(lambda: client.status == "several monitors")
+        wait_for(lambda: client.status == "several monitors")
         assert not client.wait_for_monitor(0.05)
         assert play(client, 1)[0].reason == "several monitors"
         del monitors[0]
-        until(lambda: client.status == "connected")
+        wait_for(lambda: client.status == "connected")
         monitors[0].advise(client, play(client, 1)[0].stamp, [0])
 
 
 def test_a_monitor_that_freezes_is_given_up(name):
     monitors = [Outlets(name)]
     with Client(name=name) as client:
-        until(lambda: client.status == "connected")
+        wait_for(lambda: client.status == "connected")
         monitors.append(Outlets(name))
         play(client, MOST_UNANSWERED)
-        until(lambda: client.status == "several monitors")
+        wait_for(lambda: client.status == "several monitors")
 
 
 def test_markers_arrive_with_their_stamps_and_misuse_is_explained(name):
     with Client(11, 22, name=name) as client:
         inlet = pylsl.StreamInlet(pylsl.resolve_byprop("name", name, timeout=60)[0])
         inlet.open_stream(60)
-        until(lambda: client.has_listener)
+        wait_for(lambda: client.has_listener)
         with pytest.raises(InputError, match="choose"):
             client.mark()
         onset = pylsl.local_clock() + 0.25
@@ -155,3 +147,24 @@ def test_markers_arrive_with_their_stamps_and_misuse_is_explained(name):
         assert inlet.pull_sample(60) == (["block 1"], onset - 0.1)
         assert inlet.pull_sample(60) == (["11"], onset)
         del inlet
+
+
+def test_the_plain_example_plays_until_it_is_stopped(name, tmp_path, monkeypatch, capsys):
+    monitor = Outlets(name)
+
+    def answer():
+        inlet = pylsl.StreamInlet(pylsl.resolve_byprop("name", name, timeout=240)[0], recover=False)
+        for trial in range(3):
+            stop = "response" if trial == 2 else None
+            monitor.say(stamp=inlet.pull_sample(240)[1], advice=[0, 0], stop=stop)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("rtmmn.client.Client", partial(Client, name=name))
+    monkeypatch.setattr("sys.argv", ["plain_script.py", "100"])
+    answering = threading.Thread(target=answer, daemon=True)
+    answering.start()
+    runpy.run_path(Path(__file__).parents[2] / "examples" / "plain_script.py")
+    answering.join()
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[-1] == "The monitor asked to stop: response."
+    assert len(next(tmp_path.glob("*.jsonl")).read_text().splitlines()) == len(printed) - 2 >= 3

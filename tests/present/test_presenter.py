@@ -190,7 +190,7 @@ def test_the_recorded_seed_exports_the_sequence_that_was_played(tmp_path, monkey
     played = CliRunner().invoke(main, [*common, "--silent", "--no-wait", "--out", tmp_path / "run"])
     assert played.exit_code == 0, played.output
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
-    assert (summary["n_trials"], summary["ended"]) == (16, "complete")
+    assert (summary["n_trials"], summary["n_unreceived"], summary["ended"]) == (16, 20, "complete")
 
     again = [
         *common,

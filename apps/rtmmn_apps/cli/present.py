@@ -101,6 +101,7 @@ def _progress(presenter: Presenter) -> None:
     if sys.stdout.isatty():
         record = presenter.client.history[-1]
         note = f"fallback: {record.reason}" if record.reason else ""
+        note = note if presenter.client.has_listener else "NOTHING RECEIVES THE MARKERS"
         total = presenter.settings.present.trials
         click.echo(f"\r{presenter.n_trials} of {total}  {note:40}", nl=False)
 
@@ -109,6 +110,8 @@ def _conclude(summary: dict[str, Any], folder: Path) -> None:
     click.echo(f"\nPlayed {summary['n_trials']} stimuli ({summary['ended']}).")
     for reason, count in summary["fallback"].items():
         click.echo(f"From the fallback sequence: {count} ({reason}).")
+    if summary["n_unreceived"]:
+        click.echo(f"Markers that no program received: {summary['n_unreceived']}.")
     if summary["n_late"]:
         click.echo(f"Started late: {summary['n_late']}. Their markers carry the true times.")
     if summary["n_underflows"]:
