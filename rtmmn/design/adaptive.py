@@ -120,10 +120,11 @@ class AdaptiveDesign:
         self._history.sequence.append(int(stimulus))
         self._tally = self.limits.after(self._tally, stimulus)
         if self._queue.popleft() != stimulus:
-            # Advice is wanted at once, so plain runs fill in until the next plan.
+            # Advice is wanted at once, so plain runs fill in. Planning resumes only once they
+            # have been followed, and so costs a script that ignores the advice next to nothing.
             self._queue.clear()
             self._tally_ahead = self._tally
-            while len(self._queue) < N_ADVISED:
+            while len(self._queue) < N_ADVISED + TRIALS_PER_PLAN:
                 self._enqueue(self.limits.draw_run(self._tally_ahead, self._rng))
 
     def advice(self) -> list[int]:

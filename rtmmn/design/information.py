@@ -70,7 +70,7 @@ def products(values: FloatArray, previous: IntArray) -> FloatArray:
 
     `values` is (..., n_trials, n_models) and starts with a new intercept.
     """
-    columns = np.concatenate([previous[..., None], values], axis=-1)
+    columns = np.concatenate([previous[..., None].astype(float), values], axis=-1)
     for first in range(0, columns.shape[-2], TRIALS_PER_INTERCEPT):
         stretch = columns[..., first : first + TRIALS_PER_INTERCEPT, :]
         stretch -= stretch.mean(axis=-2, keepdims=True)

@@ -1,0 +1,85 @@
+"""Simulated single-trial amplitudes, and how often a sequence reveals the model behind them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rtmmn.arrays import FloatArray, IntArray
+from rtmmn.design.adaptive import AdaptiveDesign
+from rtmmn.evidence.fit import fit_amplitudes
+from rtmmn.models.bank import Bank, model_values
+from rtmmn.models.base import Model, Stimuli, World
+from rtmmn.models.catalogue import choose_models
+
+# Runs of 2 to 8 standards, 4 on average.
+CLASSIC_CHANCES = (0.26, 0.21, 0.17, 0.14, 0.10, 0.07, 0.05)
+# Amplitudes are handed over this many trials at a time, so each comes 0 to 2 trials late.
+BATCH = 3
+
+
+def from_runs(runs: Sequence[int] | IntArray, n_trials: int) -> IntArray:
+    """The sequence with these runs of standards, repeated as often as needed."""
+    return np.resize(np.concatenate([[0] * run + [1] for run in runs]), n_trials)
+
+
+def to_runs(sequence: IntArray) -> IntArray:
+    return np.diff(np.flatnonzero(sequence), prepend=-1) - 1
+
+
+def classic(n_trials: int, rng: np.random.Generator) -> IntArray:
+    return from_runs(rng.choice(np.arange(2, 9), n_trials // 3, p=CLASSIC_CHANCES), n_trials)
+
+
+def values_of(models: Sequence[Model], sequence: IntArray) -> FloatArray:
+    return model_values(models, Stimuli.of(sequence), World())
+
+
+@dataclass(frozen=True)
+class Population:
+    """Participants who each follow one model, with noise of SD 1. Families are equally common."""
+
+    models: tuple[Model, ...]
+    slopes: FloatArray
+
+    @classmethod
+    def of(cls, names: Sequence[str], effect: float, *, unit_sd: bool = False) -> Self:
+        """`effect` is deviant minus standard under a classic oddball, or with `unit_sd` the SD."""
+        models, sequence = choose_models(names), classic(2400, np.random.default_rng(0))
+        values = values_of(models, sequence)
+        gap = values[sequence == 1].mean(axis=0) - values[sequence == 0].mean(axis=0)
+        return cls(models, effect / (values.std(axis=0) if unit_sd else gap))
+
+    @property
+    def families(self) -> np.ndarray:
+        return np.array([model.family for model in self.models])
+
+    @property
+    def shares(self) -> FloatArray:
+        relatives = (self.families[:, None] == self.families).sum(axis=1)
+        return 1 / relatives / len(set(self.families))
+
+    def responses(self, sequence: IntArray, n_each: int, rng: np.random.Generator) -> FloatArray:
+        """Amplitudes (n_trials, n_models, n_each) under a fixed sequence."""
+        signal = values_of(self.models, sequence) * self.slopes
+        return signal[..., None] + rng.standard_normal((*signal.shape, n_each))
+
+    def closed_loop(
+        self, who: int, design: AdaptiveDesign, noise: FloatArray
+    ) -> tuple[IntArray, FloatArray]:
+        """The sequence and amplitudes of one participant who follows `models[who]`."""
+        bank, amplitudes = Bank.start([self.models[who]]), noise.copy()
+        for first in range(0, len(noise), BATCH):
+            trials = range(first, min(first + BATCH, len(noise)))
+            values, bank = bank.hear(Stimuli.of([design.choose() for _ in trials]))
+            amplitudes[trials] += self.slopes[who] * values[:, 0]
+            for trial in trials:
+                design.observe(trial + 1, amplitudes[trial])
+        return np.array(design.sequence), amplitudes
+
+
+def winners(amplitudes: FloatArray, sequence: IntArray, models: str) -> np.ndarray:
+    """The likeliest family for each signal, under the default score."""
+    probabilities = fit_amplitudes(amplitudes, sequence, models).family_probabilities()
+    return np.array(list(probabilities))[np.argmax(list(probabilities.values()), axis=0)]
