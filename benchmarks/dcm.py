@@ -69,7 +69,7 @@ def against_spm_ascent(name: str, kind: str, cases: list) -> Figure:
         seconds.append(own_s)
     return Figure(
         f"{kind.upper()}, {len(cases)} {name}: free energy above SPM's ascent",
-        f"median {np.median(gains):+.0f}, least {min(gains):+.1f}; median {np.median(seconds):.1f} s",
+        f"median {np.median(gains):+.0f}, least {min(gains):+.1f}; {np.median(seconds):.1f} s",
         "0",
         "never below",
         bool(min(gains) >= 0),

@@ -56,7 +56,8 @@ def half_swapped_mean(cohort: list, rng):
 def rate(name: str, ours: list, published: list) -> Figure:
     def words(probabilities: list) -> str:
         confident = np.array(probabilities) > 0.95
-        return f"{confident.mean():.1%} of families; any in {confident.any(axis=1).sum()} of {len(confident)}"
+        runs = confident.any(axis=1)
+        return f"{confident.mean():.1%} of families; any in {runs.sum()} of {len(runs)}"
 
     met = bool(np.mean(np.array(ours) > 0.95) <= 0.05)
     peer = f"published priors: {words(published)}" if published else ""

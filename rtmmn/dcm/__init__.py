@@ -8,7 +8,6 @@ _HOMES = {
     "Posterior": "inversion",
     "fit": "participant",
     "fit_arrays": "inversion",
-    "fit_run": "participant",
     "group": "cohort",
     "load_network": "network",
     "reproduce": "reproduction",

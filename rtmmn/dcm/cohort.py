@@ -15,11 +15,11 @@ from rtmmn.dcm.averages import Averages
 from rtmmn.dcm.comparison import Comparison
 from rtmmn.dcm.gaussian import Estimate, Gaussian, with_prior
 from rtmmn.dcm.group_results import write_group
-from rtmmn.dcm.inputs import read_averages
+from rtmmn.dcm.inputs import read_averages, with_stored_dcm
 from rtmmn.dcm.inversion import OVERCONFIDENT, Posterior, Task, fitting, invert
 from rtmmn.dcm.masses import NeuralMass
 from rtmmn.dcm.network import Network, load_network
-from rtmmn.dcm.participant import Progress, folder_maker, task_for, with_lead_field, with_stored_dcm
+from rtmmn.dcm.participant import Progress, folder_maker, task_for, with_lead_field
 from rtmmn.dcm.peb import GroupModel, compare_columns, fit_group, iterate_group
 from rtmmn.dcm.problem import VARIANCE_FLOOR
 from rtmmn.dcm.roster import Roster, design_matrix, find_participants

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,13 @@ import numpy as np
 
 from rtmmn.arrays import FloatArray
 from rtmmn.config.dcm import DcmSettings
+from rtmmn.config.load import load_settings
 from rtmmn.config.settings import Settings
 from rtmmn.dcm.averages import Averages, Trials, average_trials, pooled, resample
 from rtmmn.dcm.network import load_network
-from rtmmn.errors import InputError, listing
+from rtmmn.errors import InputError, did_you_mean, listing
+from rtmmn.offline.loading.inputs import Inputs, load_epochs
+from rtmmn.offline.loading.to_mne import as_epochs
 from rtmmn.output.folder import read_summary
 
 STORED = "fit.npz"
@@ -41,6 +45,36 @@ def is_evoked(source: Any) -> bool:
 
 def is_dcm_fit(source: Any) -> bool:
     return isinstance(source, Path) and (source / STORED).is_file()
+
+
+def settings_for(sources: Sequence[Any], settings: Settings) -> Settings:
+    """One participant's settings: those stored with the input, unless given anew."""
+    if any(map(is_dcm_fit, sources)) or any(map(is_evoked, sources)) or not sources:
+        return with_stored_dcm(sources, settings)
+    return Inputs.of(sources).settings(settings, ())
+
+
+def with_stored_dcm(sources: Sequence[Any], settings: Settings) -> Settings:
+    """Folders of `dcm fit` supply the DCM settings that were not given anew, if they agree."""
+    folders = list(filter(is_dcm_fit, sources))
+    if not folders:
+        return settings
+    # Each folder keeps its own lead field, so their forward models may differ.
+    unused = {"forward", "subjects_dir", *settings.dcm.model_fields_set}
+    stored = []
+    for folder in folders:
+        own = read_summary(folder)["settings"]["dcm"]
+        own["network"] = load_network(folder / "network.toml").definition
+        stored.append({key: value for key, value in own.items() if key not in unused})
+        if differing := [
+            key for key in stored[0] | stored[-1] if stored[0].get(key) != own.get(key)
+        ]:
+            raise InputError(
+                f"{folders[0]} and {folder} were fitted with different settings: "
+                f"{listing(differing)}. Choose with --set dcm.KEY=VALUE."
+            )
+    base = stored[0] | {"network": str(folders[0] / "network.toml")}
+    return load_settings(settings, base={"dcm": base})
 
 
 def read_averages(
@@ -72,6 +106,10 @@ def _usable(averages: Averages, settings: Settings) -> Averages:
     bad = {name.casefold() for name in settings.eeg.bad + settings.eeg.ignore}
     wanted = np.array([name.casefold() not in bad for name in averages.channels])
     averages = averages.of_channels(wanted, "as the settings ask")
+    (start_s, end_s), times_s = settings.dcm.window_s, averages.times_s
+    if times_s[0] > start_s + 0.011 or times_s[-1] < end_s - 0.011:
+        note = f"The data cover only {times_s[0]:g} to {times_s[-1]:g} s of dcm.window_s."
+        averages = replace(averages, notes=(*averages.notes, note))
     ranges_uv = np.ptp(averages.data_uv, axis=1).min(axis=0)
     return averages.of_channels(ranges_uv > 1e-9 * ranges_uv.max(initial=0), "as flat or missing")
 
@@ -176,4 +214,36 @@ def _read_stored(folder: Path, settings: DcmSettings, partitions: Sequence[str])
 
 
 def _read_trials(sources: Sequence[Any], settings: Settings) -> Trials:
-    raise NotImplementedError
+    start_s, end_s = settings.dcm.window_s
+    epochs = Inputs.of(sources).settings(settings, ()).epochs
+    needs = {
+        "epochs.tmin_s": min(epochs.tmin_s, start_s),
+        "epochs.tmax_s": max(epochs.tmax_s, end_s),
+        "fit.lost_stimuli": "skip",  # averages need no stimulus history
+    }
+    epoched = load_epochs(sources, config=settings, overrides=needs)
+    if epoched.layout.kind != "eeg":
+        raise InputError("These are MEG sensors. DCM here fits EEG only.")
+    contrasts, wanted = epoched.paradigm.contrasts, settings.dcm.contrast
+    if wanted is None and len(contrasts) > 1:
+        raise InputError(
+            f"DCM fits one contrast, and there are {listing(contrasts)}. "
+            "Choose with --set dcm.contrast=NAME."
+        )
+    if wanted is not None and wanted not in contrasts:
+        raise InputError(f"There is no contrast {wanted!r}. {did_you_mean(wanted, contrasts)}")
+
+    clean = as_epochs(epoched)
+    side = clean.metadata[f"contrast {wanted or contrasts[0]}"].to_numpy()
+    good, used = mne.pick_types(clean.info, eeg=True), side != "neither"
+    notes = [notice.text for notice in epoched.notices if notice.level != "info"]
+    if clean.info["bads"]:
+        notes.append(f"Left out as bad: {listing(clean.info['bads'])}.")
+    return Trials(
+        data_uv=1e6 * clean.get_data(copy=False)[np.ix_(used, good)].mT,
+        deviant=side[used] == "deviant",
+        times_s=clean.times,
+        channels=tuple(clean.ch_names[i] for i in good),
+        positions_m=measured_positions(clean.info)[good],
+        notes=tuple(notes),
+    )

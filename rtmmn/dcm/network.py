@@ -56,7 +56,7 @@ class Network:
 
     @property
     def model_names(self) -> list[str]:
-        return ["+".join(np.array(self.families)[on]) or "none" for on in self.models]
+        return [" + ".join(np.array(self.families)[on]) or "none" for on in self.models]
 
 
 def load_network(network: str | Path | Network) -> Network:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,15 @@ import numpy as np
 from rtmmn.arrays import FloatArray
 from rtmmn.config.dcm import DcmSettings
 from rtmmn.config.load import Config, load_settings
-from rtmmn.config.settings import Settings
 from rtmmn.dcm.averages import Averages
 from rtmmn.dcm.head import forward_lead_field, sphere_lead_field
-from rtmmn.dcm.inputs import as_sources, is_dcm_fit, read_averages
+from rtmmn.dcm.inputs import as_sources, read_averages, settings_for
 from rtmmn.dcm.inversion import Posterior, Task, check_channel_count, define_task, invert
 from rtmmn.dcm.network import Network, load_network
 from rtmmn.dcm.results import write_fit
 from rtmmn.eeg.positions import template_positions
 from rtmmn.errors import InputError, listing
-from rtmmn.output.folder import check_unused, new_folder, read_summary
+from rtmmn.output.folder import check_unused, new_folder
 
 Progress = Callable[[int, int], object]  # is told how many steps are done, and of how many
 
@@ -42,38 +40,6 @@ class Result:
     model_probability: FloatArray
     explained_variance: float
     notes: tuple[str, ...]
-
-
-def with_stored_dcm(sources: Iterable[Any], settings: Settings) -> Settings:
-    """Folders of `dcm fit` supply the DCM settings that were not given anew."""
-    given = settings.dcm.model_dump(exclude_unset=True)
-    agreed: dict[str, Any] | None = None
-    for folder in filter(is_dcm_fit, sources):
-        stored = read_summary(folder)["settings"]["dcm"]
-        # Each folder keeps its own lead field.
-        stored = {k: v for k, v in stored.items() if k not in ("forward", "subjects_dir", *given)}
-        if agreed is None:
-            agreed, first = stored, folder
-        elif differing := [
-            key for key in stored if key != "network" and stored[key] != agreed.get(key)
-        ]:
-            raise InputError(
-                f"{first} and {folder} were fitted with different settings: {listing(differing)}. "
-                "Choose with --set dcm.KEY=VALUE."
-            )
-        elif "network" in stored and _definition(folder) != _definition(first):
-            raise InputError(
-                f"{first} and {folder} have different networks. Choose with --network."
-            )
-    if agreed is None:
-        return settings
-    if "network" in agreed:
-        agreed["network"] = str(first / "network.toml")
-    return load_settings(settings, base={"dcm": agreed})
-
-
-def _definition(folder: Path) -> dict[str, Any]:
-    return load_network(folder / "network.toml").definition
 
 
 def with_lead_field(averages: Averages, network: Network, settings: DcmSettings) -> Averages:
@@ -139,7 +105,7 @@ def fit(
     """
     tell = progress or (lambda done, total: None)
     sources = as_sources(inputs)
-    settings = with_stored_dcm(sources, load_settings(config, overrides, **shortcuts))
+    settings = settings_for(sources, load_settings(config, overrides, **shortcuts))
     network, make_folder = load_network(settings.dcm.network), folder_maker(out)
     tell(0, 4)
     (averages,) = read_averages(sources, settings)
@@ -176,12 +142,3 @@ def folder_maker(out: Path | str | Callable[[], Path] | None) -> Callable[[], Pa
         return out or (lambda: None)
     check_unused(Path(out))
     return lambda: new_folder(Path(out), "dcm")
-
-
-def fit_run(
-    folder: Path, settings: Settings | None = None, progress: Progress | None = None
-) -> Result:
-    """Fit the run in a results folder, and write to a new subfolder of it."""
-    names = ("dcm" if number == 1 else f"dcm_{number}" for number in count(1))
-    out = next(folder / name for name in names if not (folder / name).exists())
-    return fit(folder, settings, out=out, progress=progress)

@@ -188,7 +188,7 @@ def write_fit(
             "Best model": network.model_names[best],
             "Its probability": f"{comparison.probability[best]:.2f}",
             "Channels": len(averages.channels),
-            "Free energy": f"{posterior.free_energy:.1f}",
+            "Free energy": f"{posterior.free_energy:.1f}".replace("-", "−"),
         }
     )
     for caution in posterior.cautions:

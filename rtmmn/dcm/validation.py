@@ -20,11 +20,11 @@ from rtmmn.dcm import figures
 from rtmmn.dcm.cohort import Workers
 from rtmmn.dcm.comparison import model_log_prior
 from rtmmn.dcm.gaussian import Estimate, Gaussian, switched_off
-from rtmmn.dcm.inputs import as_sources, read_averages
+from rtmmn.dcm.inputs import as_sources, read_averages, settings_for
 from rtmmn.dcm.inversion import Posterior, fitting, invert, posterior_at
 from rtmmn.dcm.masses import neural_mass_on
 from rtmmn.dcm.network import load_network
-from rtmmn.dcm.participant import Progress, folder_maker, task_for, with_stored_dcm
+from rtmmn.dcm.participant import Progress, folder_maker, task_for
 from rtmmn.dcm.problem import Problem
 from rtmmn.dcm.results import Table, finish, stacked, subtitle
 from rtmmn.dcm.search import refine
@@ -106,7 +106,7 @@ def validate(
     `inputs` are as for `fit`. Without them, a simulated grand average stands in.
     """
     sources, make_folder = as_sources(inputs) if inputs is not None else [], folder_maker(out)
-    settings = with_stored_dcm(sources, load_settings(config, overrides, **shortcuts))
+    settings = settings_for(sources, load_settings(config, overrides, **shortcuts))
     network, workers = load_network(settings.dcm.network), Workers(n_jobs, cluster, progress)
     count, mass = len(network.models), neural_mass_on(network, settings.dcm.neural_mass)
     if count > MOST_MODELS:
