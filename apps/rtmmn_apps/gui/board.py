@@ -1,7 +1,5 @@
 """The monitor's panels, each in a dock."""
 
-from collections import deque
-
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QDockWidget, QMainWindow, QMenu
 
@@ -17,7 +15,7 @@ from rtmmn_apps.gui.panels.surprise import SurprisePanel
 from rtmmn_apps.gui.panels.trackers import TrackersPanel
 from rtmmn_apps.gui.panels.waves import WavesPanel
 from rtmmn_apps.gui.state import Run
-from rtmmn_apps.gui.widgets import Text, row
+from rtmmn_apps.gui.widgets import title_bar
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 
@@ -38,28 +36,12 @@ class Board(QMainWindow):
         ]
         self.panels = {panel.name: panel for group in self._groups for panel in group}
         self.docks = {name: self._dock(panel) for name, panel in self.panels.items()}
-        self._turns = deque(self.panels.values())
-        self.waves.chosen.connect(lambda: self.outdate({"snapshot"}))
         self.menu = QMenu(self)
         for dock in self.docks.values():
             self.menu.addAction(dock.toggleViewAction())
         self.menu.addSeparator()
         self.menu.addAction("Reset the layout", self.reset)
         self._place()
-
-    def outdate(self, news: set[str]) -> None:
-        for panel in self.panels.values():
-            panel.outdated |= not news.isdisjoint(panel.follows)
-
-    def redraw_next(self) -> bool:
-        """Draw one outdated panel; all at once would make the traces stutter."""
-        for _ in range(len(self._turns)):
-            self._turns.rotate(-1)
-            panel = self._turns[-1]
-            if panel.outdated and not panel.visibleRegion().isEmpty():
-                panel.redraw()
-                return True
-        return False
 
     def reset(self) -> None:
         for dock in self.docks.values():
@@ -75,7 +57,7 @@ class Board(QMainWindow):
             ([eeg, waves, scalp], (0.31, 0.49, 0.2), ACROSS, self.width()),
             ([surprise, latency], (0.33, 0.36), ACROSS, self.width()),
             ([eeg, channels], (0.69, 0.31), DOWN, self.height()),
-            ([waves, surprise], (0.5, 0.5), DOWN, self.height()),
+            ([waves, surprise], (0.51, 0.49), DOWN, self.height()),
         ]:
             self.resizeDocks(docks, [round(share * whole) for share in shares], direction)
 
@@ -105,10 +87,5 @@ class Board(QMainWindow):
         dock = QDockWidget(panel.name, self)
         dock.setObjectName(panel.name)
         dock.setWidget(panel)
-        title = Text(panel.title, bold=True, lines=1)
-        title.setFixedHeight(23)
-        bar = row(
-            title, *panel.controls, margins=(10, 4, 4, 2), spacing=0, stretch={0: 1}, name="title"
-        )
-        dock.setTitleBarWidget(bar)
+        dock.setTitleBarWidget(title_bar(panel.title, *panel.controls))
         return dock

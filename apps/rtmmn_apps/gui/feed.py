@@ -81,10 +81,11 @@ class Feed:
         elif isinstance(report, Layout):
             self._layout, self._most_samples = report, round(LONGEST_SPAN_S * report.rate_hz)
 
-    def frame(self) -> Frame:
+    def frame(self, *, whole: bool = False) -> Frame:
+        """Only a `whole` frame is sure to have the health and the snapshot."""
         session, now_s, health = self._session, time.monotonic(), None
         result = session.result
-        if result or now_s >= self._health_due_s:
+        if whole or now_s >= self._health_due_s:
             health, self._health_due_s = session.monitor.health(), now_s + HEALTH_S
         layout, self._layout, self._n_samples = self._layout, None, 0
         return Frame(
@@ -95,7 +96,7 @@ class Feed:
             omissions=_drained(self._omissions),
             notices=_drained(self._notices),
             health=health,
-            snapshot=result.snapshot if result else self._snapshot(now_s),
+            snapshot=session.monitor.snapshot() if whole else self._snapshot(now_s),
             folder=session.folder,
             inputs=tuple(session.inputs),
             stopping=session.stopping,

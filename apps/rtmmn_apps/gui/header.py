@@ -1,16 +1,16 @@
 """The cards and the banner above the panels: what someone across the room needs to know."""
 
+from pathlib import Path
 from typing import Any
 
-from PyQt5.QtCore import QUrl
-from PyQt5.QtGui import QColor, QDesktopServices, QPainter
-from PyQt5.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+from PyQt5.QtGui import QColor, QPainter
+from PyQt5.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from rtmmn.output.style import MUTED
 from rtmmn_apps.gui import words
 from rtmmn_apps.gui.state import Run
 from rtmmn_apps.gui.theme import SMALL_PX, TONES
-from rtmmn_apps.gui.widgets import Text, column, row
+from rtmmn_apps.gui.widgets import Text, button, column, open_report, row
 from rtmmn_apps.gui.words import Saying
 
 CARDS = {
@@ -65,9 +65,8 @@ class Banner(Toned):
         self.text = Text()
         self.text.setWordWrap(True)
         self.text.setMaximumHeight(50)
-        self.dismiss, self.report = QPushButton("Dismiss"), QPushButton("Open the report")
-        self.dismiss.clicked.connect(self._dismiss)
-        self.report.clicked.connect(self._open_report)
+        self.dismiss = button("Dismiss", self._dismiss)
+        self.report = button("Open the report", lambda: open_report(run.folder or Path()))
         self.text.setMinimumWidth(100)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(10, 4, 6, 4)
@@ -87,13 +86,6 @@ class Banner(Toned):
     def _dismiss(self) -> None:
         self._run.dismissed = set(self._run.health.problems if self._run.health else ())
         self.say(None)
-
-    def _open_report(self) -> None:
-        if folder := self._run.folder:
-            report = folder.resolve() / "report.html"
-            QDesktopServices.openUrl(
-                QUrl.fromLocalFile(str(report if report.exists() else report.parent))
-            )
 
 
 class Header:

@@ -55,7 +55,7 @@ class Link(Consumer):
     def __init__(self, session: Session, *, stay_open: bool) -> None:
         self._session, self._stay_open = session, stay_open
         self._feed = Feed(session)
-        self._frames: SimpleQueue[Frame] = SimpleQueue()
+        self._frames: SimpleQueue[Frame | None] = SimpleQueue()
         self._notices: SimpleQueue[Notice] = SimpleQueue()
         self._wanted = self._started = False
         self._next_s = 0.0
@@ -77,12 +77,13 @@ class Link(Consumer):
 
     def close(self, session: Session) -> None:
         try:
-            self._frames.put(self._feed.frame())
             if self._stay_open and session.result and not session.interrupted:
+                self._frames.put(self._feed.frame(whole=True))
                 with suppress(KeyboardInterrupt):
                     self.child.process.wait()
         finally:
             self.child.kill()  # it has nothing to save, and may be frozen
+            self._frames.put(None)
             self._thread.join(timeout=2)
 
     def _serve(self) -> None:
@@ -102,7 +103,8 @@ class Link(Consumer):
         session = self._session
         if isinstance(command, Ready):
             self._started, self._wanted = True, self._frames.empty()
-            self.child.pipe.send(self._thinned(self._frames.get()))
+            if frame := self._frames.get():
+                self.child.pipe.send(self._thinned(frame))
         elif isinstance(command, Stop):
             session.stop()
         elif isinstance(command, Action):

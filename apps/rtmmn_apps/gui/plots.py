@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import Qt
-from PyQt5.QtGui import QColor
+from PyQt5.QtGui import QColor, QFontMetrics
 
 from rtmmn.arrays import FloatArray
 from rtmmn.output.style import GRID, MUTED
 from rtmmn_apps.gui.theme import SMALL_PX, font
 
 LATENCY = "Time from the stimulus (ms)"
+AXIS_PX = 48
 
 
 def canvas() -> Any:
     view = pg.GraphicsLayoutWidget()
-    view.ci.setContentsMargins(0, 4, 6, 0)
     view.ci.setSpacing(4)
+    view.ci.layout.setContentsMargins(0, 4, 8, 2)
     view.setMinimumSize(120, 80)
     return view
 
@@ -36,12 +37,13 @@ def add_plot(view: Any, row: int, column: int = 0, *, x: str | None, y: str = ""
         axis.enableAutoSIPrefix(False)
         axis.setStyle(tickFont=font(SMALL_PX - 1), tickLength=3, maxTickLevel=0, maxTextLevel=0)
         axis.setTickDensity(1.6)
-    plot.getAxis("left").setWidth(48)
+    plot.getAxis("left").setWidth(AXIS_PX)
     label(plot, "left", y)
     if x is None:
         plot.hideAxis("bottom")
     else:
         label(plot, "bottom", x)
+        plot.getAxis("bottom").setHeight(32)
     return plot
 
 
@@ -52,11 +54,14 @@ def label(plot: Any, side: str, text: str) -> None:
         axis.setLabel(escaped, color=MUTED, **{"font-size": f"{SMALL_PX}px"})
 
 
-def name_rows(plot: Any, at: Sequence[float], names: Sequence[str], width: int) -> None:
-    axis = plot.getAxis("left")
+def name_rows(plot: Any, at: Sequence[float], names: Sequence[str]) -> int:
+    """Return the width that the names take."""
+    axis, metrics = plot.getAxis("left"), QFontMetrics(font(SMALL_PX - 1))
+    width = max([AXIS_PX, *(metrics.horizontalAdvance(name) + 10 for name in names)])
     axis.setTicks([list(zip(at, names, strict=True))])
     axis.setStyle(tickLength=0, hideOverlappingLabels=False)
     axis.setWidth(width)
+    return width
 
 
 def add_rule(plot: Any, at: float, *, upright: bool = False, dashed: bool = False) -> Any:
@@ -88,6 +93,11 @@ def tinted(colour: str, opacity: float) -> QColor:
     return tint
 
 
+def coarse(values: FloatArray) -> FloatArray:
+    """No more points than a panel has pixels."""
+    return values[:: max(1, len(values) // 300)]
+
+
 class Band:
     """A curve with its error on both sides."""
 
@@ -103,8 +113,7 @@ class Band:
 
     def draw(self, x: FloatArray, mean: FloatArray, error: FloatArray) -> FloatArray:
         """Return the heights that it covers."""
-        step = max(1, len(x) // 350)  # finer than the screen
-        x, mean, error = (part[::step] for part in np.broadcast_arrays(x, mean, error))
+        x, mean, error = map(coarse, np.broadcast_arrays(x, mean, error))
         known = np.isfinite(mean)
         x, mean, error = x[known], mean[known], np.nan_to_num(error[known])
         self.curve.setData(x, mean)
@@ -113,6 +122,10 @@ class Band:
         return outline
 
 
-def steady_limit(needed: float, present: float) -> float:
-    """An axis limit that changes only when the data outgrow it or shrink well inside it."""
-    return present if 0.6 * present < needed <= present else 1.15 * max(needed, 1e-3)
+def hold_steady(plot: Any, heights: FloatArray) -> None:
+    """Change the vertical range only when the data outgrow it or shrink well inside it."""
+    low, high = heights.min(initial=-0.1), heights.max(initial=0.1)
+    bottom, top = plot.viewRange()[1]
+    if low < bottom or high > top or high - low < 0.6 * (top - bottom):
+        plot.setYRange(low, high, padding=0.1)
+    plot.disableAutoRange()

@@ -92,6 +92,8 @@ class Run:
         """Return the names of the frame's parts that brought news."""
         self.layout = frame.layout or self.layout
         self.health = frame.health or self.health
+        if frame.health:  # a problem that goes and comes back is shown again
+            self.dismissed &= set(frame.health.problems)
         self.folder, self.inputs = frame.folder, frame.inputs
         self.stopping, self.errors = frame.stopping, frame.errors
         self.heard.extend(frame.heard)

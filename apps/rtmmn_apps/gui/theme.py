@@ -16,6 +16,7 @@ TONES = {
     "warning": ("#7a4e00", "#fdf1d6"),
     "error": ("#a3260f", "#fce4de"),
 }
+OMITTED = TONES["error"][0]
 CHANNEL_TONES = {"good": "good", "noisy": "warning", "flat": "warning", "marked bad": "error"}
 TEXT_PX, SMALL_PX = 12, 11
 
@@ -44,6 +45,8 @@ QScrollBar:vertical {{ width: 8px; background: transparent; }}
 QScrollBar::handle:vertical {{ background: #c9d0d8; border-radius: 4px; min-height: 24px; }}
 QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
+QProgressBar {{ border: none; background: {GRID}; }}
+QProgressBar::chunk {{ background: {ACCENT}; }}
 QToolTip {{ color: {INK}; background: {PAPER}; border: 1px solid {GRID}; padding: 4px; }}
 """
 

@@ -2,7 +2,7 @@
 
 import math
 
-from PyQt5.QtWidgets import QLineEdit, QMenu, QPushButton, QTabBar, QToolButton
+from PyQt5.QtWidgets import QLineEdit, QMenu, QPushButton, QTabBar
 
 from rtmmn.log import Action
 from rtmmn_apps.gui import words
@@ -10,7 +10,7 @@ from rtmmn_apps.gui.frames import Pace
 from rtmmn_apps.gui.panels.base import Send
 from rtmmn_apps.gui.state import Run
 from rtmmn_apps.gui.theme import TONES
-from rtmmn_apps.gui.widgets import Choice, Text, row, tip
+from rtmmn_apps.gui.widgets import Choice, Text, menu_button, row, tip
 
 SPEEDS = {
     **{f"{speed}× speed": float(speed) for speed in (1, 2, 5, 10, 30)},
@@ -34,10 +34,7 @@ class Toolbar:
         self.note.setMaxLength(500)
         self.note.setFixedWidth(240)
         self.note.returnPressed.connect(self._send_note)
-        panels = QToolButton()
-        panels.setText("Panels ▾")
-        panels.setMenu(panels_menu)
-        panels.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        panels = menu_button("Panels", panels_menu)
         self.end = QPushButton("End run")
         pace = [] if run.setup.is_live else [self.pause, self.speed]
         parts = [self.tabs, 1, self.phase, 1, *pace, self.note, panels, self.end]

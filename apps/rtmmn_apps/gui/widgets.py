@@ -3,15 +3,17 @@ a painter, so that none is ever read as markup."""
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from PyQt5.QtCore import QEvent, QRectF, QSize, Qt
-from PyQt5.QtGui import QColor, QLinearGradient, QPainter, QPalette
+from PyQt5.QtCore import QEvent, QRectF, QSize, Qt, QUrl
+from PyQt5.QtGui import QColor, QDesktopServices, QLinearGradient, QPainter, QPalette
 from PyQt5.QtWidgets import (
     QActionGroup,
     QBoxLayout,
     QLabel,
     QMenu,
+    QPushButton,
     QSizePolicy,
     QToolButton,
     QWidget,
@@ -119,6 +121,51 @@ class Text(QLabel):
             top = self.height() // 2 + round((line - self._lines / 2) * metrics.lineSpacing())
             painter.drawText(0, top + metrics.ascent(), shown)
             words = words[n:]
+
+
+def button(text: str, pressed: Callable[[], object], hint: str = "") -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip(hint))
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
+def menu_button(text: str, menu: QMenu) -> QToolButton:
+    made = QToolButton()
+    made.setText(f"{text} ▾")
+    made.setMenu(menu)
+    made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+    return made
+
+
+def title_bar(title: str, *controls: QWidget) -> QWidget:
+    text = Text(title, bold=True, lines=1)
+    text.setFixedHeight(23)
+    return row(text, *controls, margins=(10, 3, 4, 0), spacing=0, stretch={0: 1}, name="title")
+
+
+def content(*parts: QWidget) -> QWidget:
+    """What lies below a title bar."""
+    return column(*parts, margins=(10, 0, 8, 4), spacing=3, name="paper")
+
+
+def sheet(title: str, *parts: QWidget) -> QWidget:
+    return column(title_bar(title), content(*parts), spacing=0, stretch={1: 1})
+
+
+def placeholder(text: str = "") -> Text:
+    """Says why there is nothing to show."""
+    made = Text(text, colour=MUTED)
+    made.setObjectName("paper")
+    made.setAlignment(CENTRE)
+    made.setWordWrap(True)
+    made.setMargin(16)
+    return made
+
+
+def open_report(folder: Path) -> None:
+    report = folder.resolve() / "report.html"
+    QDesktopServices.openUrl(QUrl.fromLocalFile(str(report if report.exists() else report.parent)))
 
 
 class Legend(QWidget):

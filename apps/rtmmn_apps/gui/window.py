@@ -1,6 +1,7 @@
 """The main window."""
 
 import time
+from collections import deque
 from typing import Any
 
 from PyQt5.QtCore import Qt, QTimer
@@ -9,6 +10,7 @@ from PyQt5.QtWidgets import QApplication, QMessageBox, QStackedWidget, QVBoxLayo
 from rtmmn_apps.gui.board import Board
 from rtmmn_apps.gui.frames import Frame, Setup, Stop
 from rtmmn_apps.gui.header import Header
+from rtmmn_apps.gui.offline.tab import OfflineTab
 from rtmmn_apps.gui.panels.base import Send
 from rtmmn_apps.gui.state import Run
 from rtmmn_apps.gui.toolbar import Toolbar
@@ -28,9 +30,13 @@ class Window(QWidget):
         self.header, self.board = Header(self.run), Board(self.run, send)
         self.toolbar = Toolbar(self.run, send, self.board.menu)
         self.toolbar.end.clicked.connect(self._end_run)
+        self.offline = OfflineTab(self.run, send)
+        self._panels = deque([*self.board.panels.values(), *self.offline.panels])
+        for waves in (self.board.waves, self.offline.waves):
+            waves.chosen.connect(lambda: self._outdate({"snapshot"}))
         pages = QStackedWidget()
         pages.addWidget(self.board)
-        pages.addWidget(QWidget())
+        pages.addWidget(self.offline.widget)
         self.toolbar.tabs.currentChanged.connect(pages.setCurrentIndex)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -51,7 +57,7 @@ class Window(QWidget):
     def take(self, frame: Frame) -> None:
         self._heard_s, eeg = time.monotonic(), self.board.eeg
         news = self.run.take(frame)
-        self.board.outdate(news)
+        self._outdate(news)
         if frame.layout:
             eeg.traces = Traces(frame.layout)
         if eeg.traces:
@@ -60,13 +66,25 @@ class Window(QWidget):
         if news & {"health", "snapshot", "heard"}:
             self.header.redraw()
             self.toolbar.redraw()
+            self.offline.redraw()
 
     def tick(self) -> None:
         self.board.eeg.scope.advance()
-        self.board.redraw_next()
+        self.redraw_next()
+        self.offline.poll()
         silent_s = time.monotonic() - self._heard_s
         if silent_s > SILENCE_S and self.run.setup.is_live and not self._is_over():
             self.header.redraw(silent_s)
+
+    def redraw_next(self) -> bool:
+        """Draw one outdated panel; all at once would make the traces stutter."""
+        for _ in range(len(self._panels)):
+            self._panels.rotate(-1)
+            panel = self._panels[-1]
+            if panel.outdated and not panel.visibleRegion().isEmpty():
+                panel.redraw()
+                return True
+        return False
 
     def showEvent(self, event: Any) -> None:
         if not self._shared_out:
@@ -75,6 +93,10 @@ class Window(QWidget):
 
     def closeEvent(self, event: Any) -> None:
         event.setAccepted(self._may_end("End the run and close"))
+
+    def _outdate(self, news: set[str]) -> None:
+        for panel in self._panels:
+            panel.outdated |= not news.isdisjoint(panel.follows)
 
     def _is_over(self) -> bool:
         return self.run.ended or self.run.stopping

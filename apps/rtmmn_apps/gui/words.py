@@ -1,5 +1,6 @@
 """The run's state in a few words."""
 
+import math
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -56,21 +57,28 @@ def verdict(run: Run) -> Saying:
     best = max(snapshot.contrasts, key=lambda contrast: contrast.log_bayes_factor)
     if len(snapshot.contrasts) > 1:
         n_found = sum(bool(contrast.detected_at_trial) for contrast in snapshot.contrasts)
-        detail += f" {n_found} of {len(snapshot.contrasts)} contrasts have a verdict of their own."
+        detail += f" Found in {n_found} of {len(snapshot.contrasts)} contrasts."
     elif best.location and run.layout:
         channel = run.layout.names[best.location.channel]
         detail += f" Clearest at {channel}, {1e3 * best.location.peak_s:.0f} ms."
     return Saying(headline, detail, "good")
 
 
+def found_span_s(run: Run, contrast: ContrastState) -> tuple[float, float] | None:
+    """None before a verdict, when the likeliest time is only where the noise is largest."""
+    at, half_s = contrast.location, run.setup.settings.epochs.window_s / 2
+    return (at.start_s - half_s, at.end_s + half_s) if at and contrast.detected_at_trial else None
+
+
 def place(run: Run, contrast: ContrastState) -> str:
-    at = contrast.location
-    if not (at and contrast.detected_at_trial and run.layout):
+    at, span_s = contrast.location, found_span_s(run, contrast)
+    if not (at and span_s and run.layout):
         return ""
+    size = at.difference_uv[at.channel]
     return (
         f"Clearest at {run.layout.names[at.channel]}, {1e3 * at.peak_s:.0f} ms "
-        f"({1e3 * at.start_s:.0f} to {1e3 * at.end_s:.0f} ms): "
-        f"{at.difference_uv[at.channel]:+.1f} {run.unit}."
+        f"({1e3 * span_s[0]:.0f} to {1e3 * span_s[1]:.0f} ms)"
+        + ("." if math.isnan(size) else f": {size:+.1f} {run.unit}.")
     )
 
 
@@ -113,8 +121,8 @@ def signal(run: Run) -> Saying:
         return Saying(health.quality.size.capitalize(), "This is not what EEG looks like.", "error")
     states = run.channel_states()
     out = [f"{n} {state}" for n, state in zip(layout.names, states, strict=True) if state != "good"]
-    gaps = f"{health.n_gaps} gap{'s' * (health.n_gaps > 1)}" if health.n_gaps else "no gaps"
-    detail = ", ".join([*out, gaps] if out else [f"{layout.rate_hz:g} Hz", gaps]) + "."
+    gaps = [f"{health.n_gaps} gap{'s' * (health.n_gaps > 1)}"] * bool(health.n_gaps)
+    detail = ", ".join([*gaps, *out] or [f"{layout.rate_hz:g} Hz", "no gaps"]) + "."
     tone = "warning" if {"noisy", "flat"} & set(states) else "plain"
     return Saying(f"{len(states) - len(out)} of {len(states)} good", detail, tone)
 
@@ -134,7 +142,9 @@ def loop(run: Run) -> Saying | None:
     detail = detail.replace("the trial limit", f"trial {stop.max_trials}")
     if run.ended:
         return Saying("Ended", "No stopping rule was met." if rules else detail)
-    advice = run.heard[-1].advice if run.heard else None
+    if not run.heard:
+        return Saying("–", detail)
+    advice = run.heard[-1].advice
     return Saying("Next: " + " ".join("SD"[s] for s in advice) if advice else "Go on", detail)
 
 
@@ -146,13 +156,12 @@ def banner(run: Run) -> Saying | None:
         return Saying(
             "The run has ended.", f"The results are in {run.folder}" * bool(run.folder), "info"
         )
-    # A gap is over once it is reported, and the signal's card counts them.
-    problems = [p for p in run.health.problems if p.topic != "gap"] if run.health else []
-    problems = [problem for problem in problems if problem not in run.dismissed]
+    problems = [p for p in run.health.problems if p not in run.dismissed] if run.health else []
     if not problems:
         return None
-    worst = max(reversed(problems), key=lambda problem: problem.level == "error")
-    more = f"(and {len(problems) - 1} more under Messages)" if len(problems) > 1 else ""
+    # Gaps can come every second, and would hide all else.
+    worst = max(reversed(problems), key=lambda p: (p.level == "error", p.topic != "gap"))
+    more = f"({len(problems) - 1} more under Messages)" if len(problems) > 1 else ""
     return Saying(worst.text, more, worst.level)
 
 

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from PyQt5.QtWidgets import QStackedWidget, QWidget
 
-from rtmmn.output.style import MUTED
 from rtmmn_apps.gui.frames import Command
 from rtmmn_apps.gui.state import Run
-from rtmmn_apps.gui.widgets import CENTRE, Text, column
+from rtmmn_apps.gui.widgets import content, placeholder
 
 Send = Callable[[Command], object]
 NO_TRIALS = "Waiting for the first trials"
@@ -26,12 +25,9 @@ class Panel(QStackedWidget):
         self.run, self.send = run, send
         self.outdated = True
         self.controls: list[QWidget] = []  # for the title bar
-        self.excuse = Text(colour=MUTED)
-        self.excuse.setAlignment(CENTRE)
-        self.excuse.setWordWrap(True)
-        self.excuse.setMargin(16)
+        self.excuse = placeholder()
         self.addWidget(self.excuse)
-        self.addWidget(column(*self.build(), margins=(10, 0, 8, 6), spacing=3))
+        self.addWidget(content(*self.build()))
 
     def build(self) -> list[QWidget]:
         """Make the content, from top to bottom."""

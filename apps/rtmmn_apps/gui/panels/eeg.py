@@ -15,7 +15,7 @@ from rtmmn_apps.gui.frames import LONGEST_SPAN_S
 from rtmmn_apps.gui.panels.base import Panel
 from rtmmn_apps.gui.panels.channels import offer_marking
 from rtmmn_apps.gui.plots import tinted
-from rtmmn_apps.gui.theme import PAPER, SMALL_PX, TONES, font
+from rtmmn_apps.gui.theme import OMITTED, PAPER, SMALL_PX, TONES, font
 from rtmmn_apps.gui.traces import Traces
 from rtmmn_apps.gui.widgets import CENTRE, RIGHT, Choice, Legend, elided
 
@@ -23,7 +23,6 @@ PAGE = 64  # channels on screen
 TOP, BOTTOM = 14, 30  # pixels for markers and for the time axis
 TRACE_COLOURS = {"good": "#4a5866", "noisy": "#e69f00", "flat": "#e69f00", "marked bad": "#c9d0d8"}
 SYMBOLS = {"standard": "●", "deviant": "▼", "context": "○"}
-OMITTED = TONES["error"][0]
 
 
 class EegPanel(Panel):
@@ -50,7 +49,7 @@ class EegPanel(Panel):
         onwards = np.arange(self.first_channel, len(layout.names))
         shown = (layout.roi if self.roi_only.value else onwards)[:PAGE]
         states = run.channel_states()
-        usual = 1000 if layout.kind != "eeg" else 100 if len(shown) <= 40 else 50
+        usual = 1000 if layout.kind != "eeg" else 100 if len(shown) <= 16 else 50
         lane = usual / self.gain.value
         self.scope.arrange(shown, [states[i] for i in shown], self.span.value, lane)
         roles = {"standard", "deviant"} | {heard.stimulus.role for heard in run.heard}
@@ -67,7 +66,7 @@ class EegPanel(Panel):
 class Scope(QWidget):
     """Keeps the traces as a picture, which each frame shifts, drawing only the new strip.
 
-    PyQtGraph would draw every trace anew, at ten times the cost.
+    PyQtGraph would draw all of every trace again, which is too slow with antialiasing.
     """
 
     def __init__(self, panel: EegPanel) -> None:
@@ -83,7 +82,6 @@ class Scope(QWidget):
         self._area = QRectF()
         self._now_s = math.nan
         self._edge: int | None = None  # the picture's right edge, in pixels since time 0
-        self.n_frames = 0
 
     def arrange(self, shown: IntArray, states: list[str], span_s: float, lane: float) -> None:
         before = self._shown.tolist(), self._states, self._span_s, self._lane
@@ -124,7 +122,6 @@ class Scope(QWidget):
             self._scroll(self._panel.traces)
             painter.drawPixmap(self._area, self._picture, QRectF(self._picture.rect()))
             self._draw_markers(painter)
-            self.n_frames += 1
 
     def _scroll(self, traces: Traces) -> None:
         width, height = self._picture.width(), self._picture.height()
@@ -181,7 +178,9 @@ class Scope(QWidget):
         height = self.height() - TOP - BOTTOM
         lane_px = height / max(len(self._shown), 1)
         left = self._draw_names(painter, lane_px)
-        self._area = area = QRectF(left, TOP, self.width() - left - 6, height)
+        # In whole device pixels, since a picture that is scaled at all would blur.
+        box = (left, TOP, self.width() - left - 6, height)
+        self._area = area = QRectF(*(round(length * ratio) / ratio for length in box))
         self._picture, self._edge = QPixmap((area.size() * ratio).toSize()), None
 
         painter.setFont(font(SMALL_PX - 1))

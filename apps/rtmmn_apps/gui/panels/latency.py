@@ -48,7 +48,7 @@ class HeatMap:
         start, end, n = 1e3 * times_s[0] - half_ms, 1e3 * times_s[-1] + half_ms, len(probabilities)
         rows = np.nan_to_num(list(probabilities.values()))
         self.image.setImage(rows, levels=(0, 1), rect=QRectF(start, 0, end - start, n))
-        plots.name_rows(self.plot, [row + 0.5 for row in range(n)], list(probabilities), 52)
+        plots.name_rows(self.plot, [row + 0.5 for row in range(n)], list(probabilities))
         self.plot.setRange(xRange=(start, end), yRange=(0, n), padding=0)
 
 

@@ -13,7 +13,7 @@ from rtmmn.eeg.positions import flat_positions
 from rtmmn.output.style import INK, MUTED
 from rtmmn_apps.gui import plots
 from rtmmn_apps.gui.panels.base import NO_TRIALS, Panel
-from rtmmn_apps.gui.theme import SMALL_PX
+from rtmmn_apps.gui.theme import SMALL_PX, font
 from rtmmn_apps.gui.widgets import Choice, ColourBar, Text
 
 COLOURS = ("#2166ac", "#67a9cf", "#d1e5f0", "#f7f7f7", "#fddbc7", "#ef8a62", "#b2182b")
@@ -56,7 +56,10 @@ class ScalpPanel(Panel):
         self.image = pg.ImageItem(lut=self._colours.getLookupTable(nPts=255))
         self.image.setParentItem(self._disc)
         self.electrodes = pg.ScatterPlotItem(antialias=True)
-        for item in (self._disc, self._head, self.electrodes):
+        self._labels = [pg.TextItem("", INK, anchor=(0.5, -0.4)) for _ in range(FEWEST_FOR_A_MAP)]
+        for label in self._labels:
+            label.setFont(font(SMALL_PX - 1))
+        for item in (self._disc, self._head, self.electrodes, *self._labels):
             self._box.addItem(item)
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setToolTip("Latency")
@@ -97,14 +100,15 @@ class ScalpPanel(Panel):
             self.slider.setValue(int(peak))
         time_s = times_s[self.slider.value()]
         near = np.abs(times_s - time_s) <= HALF_WIDTH_S + 1e-9
-        self._draw_map(at[placed], means[near][:, placed].mean(axis=0))
+        names = [layout.names[channel] for channel in np.flatnonzero(placed)]
+        self._draw_map(at[placed], means[near][:, placed].mean(axis=0), names)
         half_s = run.setup.settings.epochs.window_s / 2
         start_ms, end_ms = 1e3 * (times_s[near][[0, -1]] + [-half_s, half_s])
         which = f"{contrast.name}, " if len(run.setup.contrasts) > 1 else "Mean of "
         self.caption.say(f"{which}{start_ms:.0f} to {end_ms:.0f} ms")
         return None
 
-    def _draw_map(self, at: FloatArray, values: FloatArray) -> None:
+    def _draw_map(self, at: FloatArray, values: FloatArray, names: list[str]) -> None:
         limit = float(f"{1.05 * np.abs(values).max():.2g}") or 1.0
         radius = max(1.0, 1.04 * float(np.hypot(*at.T).max()))
         dense = len(at) >= FEWEST_FOR_A_MAP
@@ -119,7 +123,12 @@ class ScalpPanel(Panel):
         else:
             brushes = self._colours.map(0.5 + np.round(16 * values / limit) / 32, "qcolor")
             self.electrodes.setData(pos=at, size=20, pen=MUTED, brush=brushes)
-        reach = max(radius + 0.12 * (not dense), 1.15)
+        for index, label in enumerate(self._labels):
+            label.setVisible(not dense and index < len(names))
+            if label.isVisible():
+                label.setText(names[index])
+                label.setPos(*at[index])
+        reach = max(radius + 0.14 * (not dense), 1.15)
         self._box.setRange(xRange=(-reach, reach), yRange=(-reach, reach), padding=0.01)
         self.bar.label(f"−{limit:g}", f"+{limit:g} {self.run.unit}")
 

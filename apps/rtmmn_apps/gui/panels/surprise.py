@@ -2,17 +2,16 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt5.QtWidgets import QMenu, QToolButton, QWidget
+from PyQt5.QtWidgets import QMenu, QWidget
 
 from rtmmn.output.style import CONDITIONS, MUTED, family_colour
 from rtmmn_apps.gui import plots
 from rtmmn_apps.gui.panels.base import Panel
-from rtmmn_apps.gui.widgets import Legend, menu_text
+from rtmmn_apps.gui.widgets import Legend, menu_button, menu_text
 
 USUAL = ("SSA_10", "BLsurp_20", "TP_6")
 MOST_MODELS = 6
 N_SHOWN = 60
-NAMES_PX = 74
 
 
 class SurprisePanel(Panel):
@@ -23,7 +22,9 @@ class SurprisePanel(Panel):
         models = self.run.setup.models
         usual = [i for i, model in enumerate(models) if model.name in USUAL]
         self.chosen = usual or [i for i, model in enumerate(models) if model.name != "null"][:3]
-        self.controls = [self._chooser()]
+        menu = QMenu(self)
+        menu.aboutToShow.connect(lambda: self._fill(menu))
+        self.controls = [menu_button("Models", menu)]
         view, self.legend = plots.canvas(), Legend()
         self._lanes = plots.add_plot(view, 0, x=None)
         self._measured = plots.add_plot(view, 1, x="Trial")
@@ -45,7 +46,7 @@ class SurprisePanel(Panel):
                 ("●", CONDITIONS["standard"], "standard"),
                 ("▼", CONDITIONS["deviant"], "deviant"),
                 ("×", MUTED, "flagged"),
-                ("▮", MUTED, "least to most"),
+                ("▮", MUTED, "model value, least to most"),
             ]
         )
         return [self.legend, view]
@@ -71,11 +72,8 @@ class SurprisePanel(Panel):
                 colour = family_colour(models[lane].family)
                 bars.setOpts(x=trials, y0=-lane, height=height, brush=colour)
         names = [model.name for model in models]
-        width = max(
-            [NAMES_PX, *(self.legend.fontMetrics().horizontalAdvance(n) + 4 for n in names)]
-        )
-        plots.name_rows(self._lanes, [0.35 - lane for lane in range(len(names))], names, width)
-        self._measured.getAxis("left").setWidth(width)
+        heights = [0.35 - lane for lane in range(len(names))]
+        self._measured.getAxis("left").setWidth(plots.name_rows(self._lanes, heights, names))
 
         shown = [trial for trial in run.trials if trial.trial >= trials[0]]
         for kind, dots in self.dots.items():
@@ -91,14 +89,6 @@ class SurprisePanel(Panel):
         self._measured.setXRange(*span, padding=0)
         plots.label(self._measured, "left", f"Measured ({run.unit})")
         return None
-
-    def _chooser(self) -> QToolButton:
-        button, menu = QToolButton(), QMenu(self)
-        button.setText("Models ▾")
-        button.setMenu(menu)
-        button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        menu.aboutToShow.connect(lambda: self._fill(menu))
-        return button
 
     def _fill(self, menu: QMenu) -> None:
         for old in menu.findChildren(QMenu):

@@ -11,13 +11,19 @@ from rtmmn.models.kalman.readings import Reading
 from rtmmn.output.style import CYCLE, INK, MUTED
 from rtmmn_apps.gui import plots
 from rtmmn_apps.gui.panels.base import Panel
-from rtmmn_apps.gui.theme import SMALL_PX, TONES
+from rtmmn_apps.gui.theme import OMITTED, SMALL_PX
 from rtmmn_apps.gui.widgets import Legend, Text
 
 N_SHOWN = 40
 ROW_PX = 58
 RHYTHM = "interval (s)"
-OMITTED = TONES["error"][0]
+LEGEND = (
+    ("•", INK, "heard"),
+    ("○", CYCLE[0], "predicted"),
+    ("○", INK, "value mismatch"),
+    ("□", INK, "timing mismatch"),
+    ("×", OMITTED, "omitted"),
+)
 
 Points = dict[str | int, list[tuple[float, float]]]  # by kind of mark, or a stream's colour
 
@@ -31,15 +37,7 @@ class TrackersPanel(Panel):
         area.setWidget(self._view)
         area.setWidgetResizable(True)
         self.rows: dict[str, tuple[Any, dict[str | int, Any]]] = {}
-        legend.list_entries(
-            [
-                ("•", INK, "heard"),
-                ("○", CYCLE[0], "predicted"),
-                ("◯", INK, "value"),
-                ("□", INK, "timing"),
-                ("×", OMITTED, "omitted"),
-            ]
-        )
+        self._legend = legend
         self.caption = Text(size_px=SMALL_PX, colour=MUTED, lines=1)
         return [legend, area, self.caption]
 
@@ -51,6 +49,7 @@ class TrackersPanel(Panel):
         if not readings:
             return "The trackers have failed" if run.heard else "Waiting for the first stimulus"
         rows = _marks(readings)
+        self._legend.list_entries(LEGEND if run.n_omissions else LEGEND[:-1])
         last_trial, last = next(reversed(readings.items()))
         if run.omissions and run.omissions[-1].expected_s > last.onset_s:
             overdue = (last_trial + 0.5, run.omissions[-1].expected_s - last.onset_s)
@@ -65,6 +64,10 @@ class TrackersPanel(Panel):
                 if len(at) or len(dots[kind].data):
                     dots[kind].setData(pos=at)
             heights = np.concatenate(list(marks.values()))[:, 1]
+            # A few tones are best read off as themselves.
+            levels = np.unique(marks["heard"][:, 1].round(2))
+            ticks = [[(level, f"{level:g}") for level in levels]] if len(levels) <= 3 else None
+            plot.getAxis("left").setTicks(ticks)
             low, high = (heights.min(), heights.max()) if len(heights) else (0, 1)
             room = max(0.3 * (high - low), 0.05 * abs(high)) or 1
             plot.setRange(
@@ -84,6 +87,8 @@ class TrackersPanel(Panel):
         self.rows = {}
         for row, name in enumerate(names):
             plot = plots.add_plot(self._view, row, x="Trial" if name == names[-1] else None, y=name)
+            plot.getAxis("left").setTickDensity(0.9)
+            plot.getAxis("left").setStyle(showValues=name != "joint")
             dots: dict[str | int, Any] = {
                 index: plots.add_dots(plot, "o", 7, colour, hollow=True)
                 for index, colour in enumerate(CYCLE)

@@ -1,17 +1,18 @@
 """Standard, deviant and difference waves, with each contrast's verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt5.QtCore import Qt, pyqtSignal
+from PyQt5.QtCore import QSize, Qt, pyqtSignal
 from PyQt5.QtGui import QColor
 from PyQt5.QtWidgets import QListView, QListWidget, QListWidgetItem, QWidget
 
 from rtmmn.arrays import FloatArray
 from rtmmn.evidence.averages import Difference
 from rtmmn.output import wording
-from rtmmn.output.style import CONDITIONS, CYCLE, MUTED
+from rtmmn.output.style import CONDITIONS, CYCLE, GRID, MUTED
 from rtmmn_apps.gui import plots, words
 from rtmmn_apps.gui.panels.base import NO_TRIALS, Panel
 from rtmmn_apps.gui.theme import SMALL_PX, font
@@ -25,12 +26,17 @@ def contrast_colour(index: int) -> str:
     return CONTRAST_COLOURS[index % len(CONTRAST_COLOURS)]
 
 
-class WavesPanel(Panel):
-    name, title = "Waves", "Evoked responses in the ROI, ± 1 standard error"
-    follows = ("snapshot",)
-    chosen = pyqtSignal()
+class Wave(NamedTuple):
+    name: str
+    difference: Difference
+    detected_at_trial: int | None
+    log_bayes_factor: float
 
-    def build(self) -> list[QWidget]:
+
+class WaveView:
+    """One contrast in full, and the others' differences behind it."""
+
+    def __init__(self, n_contrasts: int, chosen: Callable[[int], object]) -> None:
         view, self.legend = plots.canvas(), Legend()
         self._left = plots.add_plot(view, 0, 0, x=plots.LATENCY)
         self._right = plots.add_plot(view, 0, 1, x=plots.LATENCY)
@@ -39,88 +45,114 @@ class WavesPanel(Panel):
             plots.add_rule(plot, 0, upright=True)
         self.span = pg.LinearRegionItem(movable=False, brush=plots.tinted(MUTED, 0.1), pen=(0,) * 4)
         self.span.setZValue(-10)
+        self.span.hide()
         self._right.addItem(self.span, ignoreBounds=True)
         self.standard = plots.Band(self._left, CONDITIONS["standard"])
         self.deviant = plots.Band(self._left, CONDITIONS["deviant"])
-        names = self.run.setup.contrasts
         self.others = [
-            plots.add_curve(self._right, contrast_colour(i), 1) for i in range(len(names))
+            plots.add_curve(self._right, contrast_colour(index), 1) for index in range(n_contrasts)
         ]
         self.difference = plots.Band(self._right, CONDITIONS["difference"])
-        self._limits = [0.0, 0.0]
-        self.caption = Text(size_px=SMALL_PX, colour=MUTED, lines=2)
-        self.contrasts = self._contrast_list(names)
-        return [self.legend, view, self.contrasts, self.caption]
+        self.contrasts = _contrast_list(n_contrasts)
+        self.contrasts.currentRowChanged.connect(lambda index: chosen(max(index, 0)))
+        self.widgets = [self.legend, view, self.contrasts]
 
-    def draw(self) -> str | None:
-        run, snapshot, contrast = self.run, self.run.snapshot, self.run.contrast
-        if not (snapshot and contrast and len(snapshot.times_s)):
-            return NO_TRIALS
-        times_ms, wave = 1e3 * snapshot.times_s, contrast.wave
-        colour = contrast_colour(run.chosen_contrast)
+    def draw(
+        self,
+        times_s: FloatArray,
+        waves: Sequence[Wave],
+        chosen: int,
+        unit: str,
+        span_s: tuple[float, float] | None = None,
+    ) -> None:
+        times_ms, wave, colour = 1e3 * times_s, waves[chosen].difference, contrast_colour(chosen)
+        self.contrasts.setCurrentRow(chosen)
         self.difference.paint(colour)
         left = [
             band.draw(times_ms, average.mean, average.standard_error)
             for band, average in [(self.standard, wave.standard), (self.deviant, wave.deviant)]
         ]
         right = [self.difference.draw(times_ms, wave.mean, wave.standard_error)]
-        for index, other in enumerate(snapshot.contrasts):
-            right.append(self._draw_other(index, times_ms, other.wave))
-            found = other.detected_at_trial
-            factor = wording.bayes_factor(other.log_bayes_factor)
-            verdict = f"differs since trial {found}" if found else f"inconclusive, BF {factor}"
-            if item := self.contrasts.item(index):
-                item.setText(f"{' '.join(other.name[:24].split())}: {verdict}")
-                item.setToolTip(
-                    tip(f"{other.name}\n{wording.verdict(found, other.log_bayes_factor)}")
-                )
-        for side, (plot, heights) in enumerate([(self._left, left), (self._right, right)]):
-            needed = float(np.abs(np.concatenate(heights)).max(initial=0)) or 1.0
-            self._limits[side] = limit = plots.steady_limit(needed, self._limits[side])
-            plot.setRange(xRange=times_ms[[0, -1]], yRange=(-limit, limit), padding=0)
-        plots.label(self._left, "left", f"Amplitude ({run.unit})")
-        plots.label(self._right, "left", f"Difference ({run.unit})")
+        for index, other in enumerate(waves):
+            mean = np.broadcast_to(other.difference.mean, times_ms.shape)
+            shown = np.isfinite(mean) & (index != chosen)
+            x, y = plots.coarse(times_ms[shown]), plots.coarse(mean[shown])
+            self.others[index].setData(x, y)
+            right.append(y)
+            self._label(self.contrasts.item(index), other)
+        if len(waves) > 1:
+            self.contrasts.doItemsLayout()
+            first, last = (
+                self.contrasts.visualItemRect(self.contrasts.item(i)) for i in (0, index)
+            )
+            self.contrasts.setFixedHeight(min(last.bottom() - first.top(), 3 * last.height()) + 3)
+        for plot, heights in [(self._left, left), (self._right, right)]:
+            plot.setXRange(*times_ms[[0, -1]], padding=0)
+            plots.hold_steady(plot, np.concatenate(heights))
+        plots.label(self._left, "left", f"Amplitude ({unit})")
+        plots.label(self._right, "left", f"Difference ({unit})")
 
-        # Before a verdict, the likeliest place is only where the noise is largest.
-        at = contrast.location if contrast.detected_at_trial else None
-        self.span.setVisible(at is not None)
         entries = [
             ("━", CONDITIONS["standard"], f"standard, n = {wave.standard.n:.0f}"),
             ("━", CONDITIONS["deviant"], f"deviant, n = {wave.deviant.n:.0f}"),
             ("━", colour, "deviant − standard"),
         ]
-        if at:
-            half_s = run.setup.settings.epochs.window_s / 2
-            self.span.setRegion((1e3 * (at.start_s - half_s), 1e3 * (at.end_s + half_s)))
-            entries.append(("■", "#dfe3e7", "strongest evidence"))
+        self.span.setVisible(span_s is not None)
+        if span_s:
+            self.span.setRegion([1e3 * edge_s for edge_s in span_s])
+            entries.append(("■", GRID, "strongest evidence"))
         self.legend.list_entries(entries)
+
+    def _label(self, item: QListWidgetItem, wave: Wave) -> None:
+        found, factor = wave.detected_at_trial, wording.bayes_factor(wave.log_bayes_factor)
+        verdict = f"✓ trial {found}" if found else f"inconclusive (BF {factor})"
+        name = " ".join(wave.name.split())
+        item.setText(f"{name[:21] + '…' if len(name) > 22 else name}  {verdict}")
+        item.setToolTip(tip(f"{wave.name}\n{wording.verdict(found, wave.log_bayes_factor)}"))
+
+
+def _contrast_list(n_contrasts: int) -> QListWidget:
+    chips = QListWidget()
+    chips.setFixedHeight(40)
+    chips.setIconSize(QSize(9, 9))
+    chips.setFlow(QListView.Flow.LeftToRight)
+    chips.setWrapping(True)
+    chips.setResizeMode(QListView.ResizeMode.Adjust)
+    chips.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    chips.setFont(font(SMALL_PX))
+    for index in range(n_contrasts):
+        colour = QColor(contrast_colour(index))
+        QListWidgetItem(chips).setData(Qt.ItemDataRole.DecorationRole, colour)
+    chips.setCurrentRow(0)
+    if n_contrasts < 2:
+        chips.hide()
+    return chips
+
+
+class WavesPanel(Panel):
+    name, title = "Waves", "Evoked responses in the ROI, ± 1 standard error"
+    follows = ("snapshot",)
+    chosen = pyqtSignal()
+
+    def build(self) -> list[QWidget]:
+        self.view = WaveView(len(self.run.setup.contrasts), self._choose)
+        self.caption = Text(size_px=SMALL_PX, colour=MUTED, lines=2)
+        return [*self.view.widgets, self.caption]
+
+    def draw(self) -> str | None:
+        run, snapshot, contrast = self.run, self.run.snapshot, self.run.contrast
+        if not (snapshot and contrast and len(snapshot.times_s)):
+            return NO_TRIALS
+        waves = [
+            Wave(each.name, each.wave, each.detected_at_trial, each.log_bayes_factor)
+            for each in snapshot.contrasts
+        ]
+        span_s = words.found_span_s(run, contrast)
+        self.view.draw(snapshot.times_s, waves, run.chosen_contrast, run.unit, span_s)
         self.caption.say(f"{words.place(run, contrast)} {contrast.outlook.text}".strip())
         return None
 
-    def _draw_other(self, index: int, times_ms: FloatArray, wave: Difference) -> FloatArray:
-        mean = np.broadcast_to(wave.mean, times_ms.shape)
-        shown = np.isfinite(mean) & (index != self.run.chosen_contrast)
-        self.others[index].setData(times_ms[shown], mean[shown])
-        return mean[shown]
-
-    def _contrast_list(self, names: Sequence[str]) -> QListWidget:
-        chips = QListWidget()
-        chips.setFont(font(SMALL_PX))
-        chips.setFlow(QListView.Flow.LeftToRight)
-        chips.setWrapping(True)
-        chips.setResizeMode(QListView.ResizeMode.Adjust)
-        chips.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        chips.setFixedHeight(4 + 20 * min((len(names) + 1) // 2, 3))
-        for index in range(len(names)):
-            QListWidgetItem(chips).setData(
-                Qt.ItemDataRole.DecorationRole, QColor(contrast_colour(index))
-            )
-        chips.setCurrentRow(0)
-        chips.currentRowChanged.connect(self._choose)
-        if len(names) < 2:
-            chips.hide()
-        return chips
-
     def _choose(self, index: int) -> None:
-        self.run.chosen_contrast = max(index, 0)
-        self.chosen.emit()
+        if index != self.run.chosen_contrast:
+            self.run.chosen_contrast = index
+            self.chosen.emit()
