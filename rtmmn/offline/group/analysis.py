@@ -16,7 +16,7 @@ from rtmmn.offline.group.cohort import Cohort, Overrides
 from rtmmn.offline.group.comparison import Evidence
 from rtmmn.offline.group.conditions import condition_table
 from rtmmn.offline.group.folders import Paths, spread
-from rtmmn.offline.group.reliability import Reliability
+from rtmmn.offline.group.reliability import LEAST_PPV, Reliability
 from rtmmn.offline.group.statistics import goodness_of_fit, time_constant_trends
 from rtmmn.offline.tidy import tidy
 from rtmmn.output.folder import new_folder, write_summary, write_table
@@ -116,13 +116,16 @@ def analyse_group(
         if reliability:
             announce("Simulating recovery")
             beside, tables[f"{prefix}confusion"] = reliability.rates(evidence)
-            tables[f"{prefix}winners"] = winners.join(beside)
+            tables[f"{prefix}winners"] = winners = winners.join(beside)
+            if settings.effects == "auto":
+                # At low SNR the comparison is biased, and a large group can be sure and wrong.
+                winners["conclusive"] &= ~(winners.ppv < LEAST_PPV)
     tables["snr_subsets"] = _subset_table(cohort, latencies)
     tables["goodness_of_fit"] = goodness_of_fit(cohort, latencies)
     tables["conditions"] = condition_table(cohort, notes)
     if windows:
         tables["window_trends"] = time_constant_trends(windows)
-    notes += _cautions(cohort, tables["winners"])
+    notes += _cautions(cohort, tables)
 
     announce("Testing the difference waves")
     roi, scalp = waves.roi_waves(cohort), waves.channel_waves(cohort, notes)
@@ -224,8 +227,16 @@ def _subset_table(cohort: Cohort, latencies: Evidence) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def _cautions(cohort: Cohort, winners: pd.DataFrame) -> list[str]:
-    notes = []
+def _cautions(cohort: Cohort, tables: dict[str, pd.DataFrame]) -> list[str]:
+    notes, winners = [], tables["winners"]
+    if all(model.family != "null" for model in cohort.models):
+        points = tables.get("window_winners", winners)
+        if n_empty := (points.log_bayes_factor < 0).sum():
+            notes.append(
+                f"The null is not among the candidates, and fits better than the leader in "
+                f"{n_empty} of {len(points)} {'windows' if 'window' in points else 'latencies'}: "
+                "those with a negative ln BF against it."
+            )
     if len(cohort.participants) == 1:
         notes.append("There is one participant, so nothing here speaks about a population.")
     marked = cohort.measure("unreliable", np.max)

@@ -100,10 +100,12 @@ class Evidence:
         """By the article's Bayes factor of 3 where fixed effects were asked for; else stricter."""
         if self.settings.effects == "fixed":
             second, first = np.sort(self.by_family["log_bayes_factor"], axis=0)[-2:]
-            return first - second >= np.log(BANDS[-1][0])
-        return (
-            self.by_family["fixed_probability"].max(axis=0) >= CONCLUSIVE
-        ) & self.fixed_is_stable
+            leads = first - second >= np.log(BANDS[-1][0])
+        else:
+            likely = self.by_family["fixed_probability"].max(axis=0) >= CONCLUSIVE
+            leads = likely & self.fixed_is_stable
+        # Where the null is no candidate, the best of several bad fits is no finding.
+        return leads & (self.summed.max(axis=0) >= 0)
 
     @property
     def random_is_conclusive(self) -> BoolArray:

@@ -18,12 +18,14 @@ MOST_MAPS = 4
 
 
 @styled
-def probabilities(evidence: Evidence, step_s: float) -> Figure:
+def probabilities(evidence: Evidence, conclusive: Any, step_s: float) -> Figure:
     figure, (fixed, random, protected) = new_figure(3, 1, height_in=6.2, sharex=True)
     families, times_ms = evidence.family_table(), 1e3 * evidence.points.time
-    _stack(fixed, families, "fixed_probability", step_s, evidence.fixed_is_conclusive)
+    solid = np.where(evidence.uses_fixed, conclusive, evidence.fixed_is_conclusive)
+    _stack(fixed, families, "fixed_probability", step_s, solid)
     fixed.set(title="Fixed effects", ylabel="Posterior probability")
-    _stack(random, families, "expected_frequency", step_s, evidence.random_is_conclusive)
+    solid = np.where(evidence.uses_fixed, evidence.random_is_conclusive, conclusive)
+    _stack(random, families, "expected_frequency", step_s, solid)
     random.set(title="Random effects", ylabel="Expected frequency")
     for name, rows in families.groupby("family", sort=False):
         protected.plot(times_ms, rows.protected_exceedance, color=family_colour(name))

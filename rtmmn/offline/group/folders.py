@@ -185,7 +185,7 @@ def _find(path: Path, notes: list[str]) -> list[Path]:
             notes += [f"{label} could not be fitted: {why}" for label, why in failed.items()]
         elif any((folder / name).exists() for name in ("evidence.tsv", "recording.xdf")):
             notes.append(f"{folder} is unfinished, with no summary.json, and was left out.")
-        unvisited += sorted(child for child in folder.iterdir() if child.is_dir())
+        unvisited += sorted(child for child in folder.glob("[!.]*") if child.is_dir())
     if not found:
         raise InputError(
             f"{path} holds no participant's results, which have a summary.json and an "

@@ -22,6 +22,7 @@ from rtmmn.offline.recovery.simulation import (
 from rtmmn.offline.tidy import tidy
 
 MOST_MEMBERS = 8  # a longer grid of time constants is thinned evenly to this many
+LEAST_PPV = 0.5  # below this, a leader is more often an impostor than the truth
 REALISATIONS, GROUPS = 40, 200
 USUAL_NOISE_UV = 10.0  # where a folder does not say; only the published score depends on it
 

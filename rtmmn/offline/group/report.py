@@ -31,7 +31,7 @@ def group_report(result: GroupResult) -> Report:
     report.section("Winners")
     report.table(winner_rows(tables["winners"], step_s), WINNERS_EXPLAINED[settings.effects])
     report.figure(
-        figures.probabilities(result.latencies, step_s),
+        figures.probabilities(result.latencies, tables["winners"].conclusive, step_s),
         "Families by latency. Fixed effects assume one model for everyone; random effects estimate "
         f"how common each family is. {PALE}",
     )

@@ -1,5 +1,7 @@
 """Grand averages, and cluster permutation tests of difference waves (Maris and Oostenveld 2007)."""
 
+import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -96,7 +98,9 @@ def channel_waves(cohort: Cohort, notes: list[str]) -> list[Wave]:
                     f"{one.folder / DIFFERENCES} is damaged. Fit that participant again."
                 ) from None
             for evoked in evokeds:
-                own = found.setdefault(evoked.comment, {}).setdefault(one.participant, [])
+                # FIF holds Latin-1 only, and MNE writes other characters as &#8722;.
+                name = re.sub(r"&#\d+;", lambda code: html.unescape(code[0]), evoked.comment)
+                own = found.setdefault(name, {}).setdefault(one.participant, [])
                 own.append(_mended(evoked))
         waves = [_channel_wave(n, each, cohort.settings.group, notes) for n, each in found.items()]
     return [wave for wave in waves if wave is not None]

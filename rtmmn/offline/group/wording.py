@@ -20,7 +20,8 @@ EFFECTS = {
 WINNERS_EXPLAINED = {
     "auto": "Where the evidence favours one family for everyone, a family wins with a "
     "fixed-effects probability (P) of 0.95 or more, if it still leads without any one participant. "
-    "Elsewhere it needs a protected exceedance probability (PXP) of 0.95." + _COLUMNS,
+    "Elsewhere it needs a protected exceedance probability (PXP) of 0.95. Either way, a simulated "
+    "positive predictive value (PPV) below 0.5 makes it inconclusive." + _COLUMNS,
     "fixed": "A family wins with a fixed-effects Bayes factor of 3 or more over the runner-up."
     + _COLUMNS,
     "random": "A family wins with a protected exceedance probability (PXP) of 0.95 or more."
