@@ -7,7 +7,7 @@ import numpy as np
 
 from rtmmn.arrays import FloatArray
 from rtmmn.eeg.epochs import EpochGrid
-from rtmmn.eeg.history import History
+from rtmmn.history import History
 
 HISTORY_S = 30.0  # how late a marker may be
 SETTLE_S = 0.15  # the filter's ringing after a restart

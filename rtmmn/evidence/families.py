@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,13 +29,18 @@ def normalised(log_weights: FloatArray) -> FloatArray:
 
 def probabilities(log_evidence: FloatArray, family_of: Sequence[str]) -> dict[str, FloatArray]:
     """Posterior probability of each family, from equal prior mass on each."""
-    numbers: dict[str, int] = {}
-    index = np.array([numbers.setdefault(name, len(numbers)) for name in family_of])
-    members = index == np.arange(len(numbers))[:, None]
-    weights = normalised(log_evidence).reshape(len(index), -1)
-    by_family = (members / members.sum(axis=1, keepdims=True)) @ weights
+    names, shares = _membership(tuple(family_of))
+    by_family = shares @ normalised(log_evidence).reshape(len(family_of), -1)
     by_family /= by_family.sum(axis=0)
-    return dict(zip(numbers, by_family.reshape(-1, *log_evidence.shape[1:]), strict=True))
+    return dict(zip(names, by_family.reshape(-1, *log_evidence.shape[1:]), strict=True))
+
+
+@lru_cache(16)
+def _membership(family_of: tuple[str, ...]) -> tuple[list[str], FloatArray]:
+    """The families, and (n_families, n_models) each model's share of its family's prior."""
+    names = list(dict.fromkeys(family_of))
+    members = np.array(family_of) == np.array(names)[:, None]
+    return names, members / members.sum(axis=1, keepdims=True)
 
 
 def in_words(log_bayes_factor: float) -> str:

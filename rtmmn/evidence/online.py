@@ -1,20 +1,24 @@
 """Evidence that is updated trial by trial, at a cost that does not grow."""
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
 from rtmmn.arrays import FloatArray
-from rtmmn.evidence.fit import Fit, fit_values
+from rtmmn.evidence.fit import Fit
 from rtmmn.evidence.scores import Score
 from rtmmn.evidence.sums import Sums
-from rtmmn.evidence.trials import Trials
+from rtmmn.evidence.trials import TRIALS_PER_INTERCEPT, Trials
+from rtmmn.history import History
 from rtmmn.models.base import Model
 
 
 class OnlineEvidence:
-    """After any trial, `cumulative()` equals `fit_values` on all trials so far."""
+    """After any trial, `cumulative()` equals `fit_values` on all trials so far.
+
+    The newest trials wait as rows and are folded into the sums some fifty at a time, which
+    costs hardly more than folding one.
+    """
 
     def __init__(
         self,
@@ -26,48 +30,65 @@ class OnlineEvidence:
         rolling_trials: int = 200,
     ) -> None:
         self.models, self.score, self.n_kinds = tuple(models), score, n_kinds
-        self._recent: deque[tuple[Trials, FloatArray, FloatArray]] = deque(maxlen=rolling_trials)
-        nothing = np.empty((0, len(models))), np.empty((0, n_signals))
-        self._none = Trials.of(np.empty(0, int)).sums(*nothing, score, n_kinds)
-        self._closed = self._open = self._none  # earlier groups of trials, and the present one
-        self._group = -1
-        self._class_totals = np.zeros((2, 1 + len(models)))
+        self._rolling_trials = rolling_trials
+        length = max(rolling_trials, TRIALS_PER_INTERCEPT)
+        self._facts = History(length, (6,), np.intp)
+        self._values, self._amplitudes = (
+            History(length, (len(models),)),
+            History(length, (n_signals,)),
+        )
+        self._n_folded, self._group = 0, -1
+        self._nothing, self._class_totals = self._sums_from(0)
+        self._closed = self._open = self._nothing  # earlier groups of trials, and the present one
 
     def add(self, trial: Trials, values: FloatArray, amplitudes: FloatArray) -> None:
         """Take one trial, flagged or not, with its (n_models,) values and (n_signals,) data."""
-        values, amplitudes = values[None], amplitudes[None]
-        self._recent.append((trial, values, amplitudes))
-        self._class_totals = self._class_totals + trial.class_totals(values)
-        if not trial.include[0]:
-            return
         group = int(trial.groups(self.score)[0])
+        if group != self._group or self._facts.stop - self._n_folded == TRIALS_PER_INTERCEPT:
+            self._open, self._class_totals = self._present()
+            self._n_folded = self._facts.stop
         if group != self._group:
-            self._closed, self._open = self._closed.joined(self._open), self._none
+            self._closed, self._open = self._closed.joined(self._open), self._nothing
             self._group = group
-        new = trial.sums(values, amplitudes, self.score, self.n_kinds)
-        self._open = self._open.joined(new, same_group=True)
+        classes = trial.deviant, trial.standard, trial.include
+        self._facts.append(np.array([*classes, trial.previous_kind, trial.block, trial.position]).T)
+        self._values.append(values[None])
+        self._amplitudes.append(amplitudes[None])
 
     def cumulative(self) -> Fit:
-        return self._fit(self._closed.joined(self._open))
+        present, class_totals = self._present()
+        return self._fit(self._closed.joined(present), class_totals)
 
     def rolling(self) -> Fit:
         """The last trials only, summed afresh: subtracting expired ones would lose precision.
 
         This is a description. Looked at often enough it passes any threshold by chance.
         """
-        if not self._recent:
-            return self._fit(self._none)
-        trials, values, amplitudes = zip(*self._recent, strict=True)
-        recent = Trials.concatenate(list(trials))
-        return fit_values(
-            np.concatenate(amplitudes), np.concatenate(values), self.models, recent, self.score
+        return self._fit(*self._sums_from(max(0, self._facts.stop - self._rolling_trials)))
+
+    def _present(self) -> tuple[Sums, FloatArray]:
+        waiting, class_totals = self._sums_from(self._n_folded)
+        return self._open.joined(waiting, same_group=True), self._class_totals + class_totals
+
+    def _sums_from(self, first: int) -> tuple[Sums, FloatArray]:
+        facts, values, amplitudes = (
+            rows.between(first, rows.stop) for rows in (self._facts, self._values, self._amplitudes)
+        )
+        deviant, standard, include = facts[:, :3].T > 0
+        trials = Trials(
+            deviant=deviant,
+            standard=standard,
+            include=include,
+            previous_kind=facts[:, 3],
+            block=facts[:, 4],
+            position=facts[:, 5],
+        )
+        return trials.sums(values, amplitudes, self.score, self.n_kinds), trials.class_totals(
+            values
         )
 
-    def _fit(self, sums: Sums) -> Fit:
+    def _fit(self, sums: Sums, class_totals: FloatArray) -> Fit:
+        shape = sums.yy.shape
         return Fit(
-            members=self.models,
-            score=self.score,
-            shape=sums.yy.shape,
-            sums=sums,
-            class_totals=self._class_totals,
+            members=self.models, score=self.score, shape=shape, sums=sums, class_totals=class_totals
         )

@@ -9,9 +9,9 @@ from rtmmn.config.settings import Settings
 from rtmmn.eeg.channels import Layout
 from rtmmn.eeg.epochs import Cleaned, EpochGrid, clean_epoch
 from rtmmn.eeg.filters import CausalFilter
-from rtmmn.eeg.history import History
 from rtmmn.eeg.quality import Quality, QualityWatch
 from rtmmn.eeg.timeline import HISTORY_S
+from rtmmn.history import History
 from rtmmn.log import Notice
 from rtmmn.monitor.intake import Block
 

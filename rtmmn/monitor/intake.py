@@ -75,7 +75,7 @@ class Intake:
 
     def _start_counting(self) -> None:
         self._run_name = ""
-        self._first_marker_s = math.nan
+        self._first_marker_s = self._last_marker_s = math.nan
         self._n_inside = 0  # stimuli within the time that the run's EEG covers
         self._warned: set[str] = set()
 
@@ -112,8 +112,8 @@ class Intake:
         where = f"{self._run_name}: " if self._run_name else ""
         if self.layout is None or self.timeline.n_samples == self.timeline.first_sample:
             return f"{where}No EEG samples arrived."
-        apart_s = abs(self._first_marker_s - self.timeline.first_s)
-        if not self._n_inside and apart_s > 2:
+        early_s = self.timeline.first_s - self._last_marker_s
+        if not self._n_inside and max(early_s, self._first_marker_s - self.timeline.latest_s) > 2:
             return where + other_clock(self._first_marker_s, self.timeline.first_s)
         # One run among several may rightly lack deviants, as a control block does.
         only_run = whole and self.n_runs == 1
@@ -219,6 +219,7 @@ class Intake:
         self._waiting.append(
             _Waiting(read, self._now_s, self.timeline.n_samples if self.layout else 0)
         )
+        self._last_marker_s = time_s
         if math.isnan(self._first_marker_s):
             self._first_marker_s = time_s
             yield from self._check_hosts()

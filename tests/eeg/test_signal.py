@@ -9,8 +9,8 @@ from rtmmn.eeg.channels import lay_out
 from rtmmn.eeg.codes import CodeBook
 from rtmmn.eeg.epochs import EpochGrid
 from rtmmn.eeg.filters import CausalFilter
-from rtmmn.eeg.history import History
 from rtmmn.eeg.markers import TriggerReader
+from rtmmn.history import History
 from tests.lab import eeg_stream
 
 

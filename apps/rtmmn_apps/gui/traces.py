@@ -6,7 +6,7 @@ import numpy as np
 
 from rtmmn.arrays import BoolArray, FloatArray
 from rtmmn.eeg.channels import Layout
-from rtmmn.eeg.history import History
+from rtmmn.history import History
 from rtmmn.monitor.reports import Signal
 from rtmmn_apps.gui.frames import LONGEST_SPAN_S
 

@@ -1,4 +1,4 @@
-"""The latest samples, addressed by their number in the run."""
+"""The latest rows of an endless array, addressed by their number."""
 
 from typing import Any
 
