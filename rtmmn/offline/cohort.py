@@ -91,13 +91,16 @@ def fit_cohort(
     write_summary(folder, summary)
     shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
     (folder / UNFINISHED).mkdir(exist_ok=True)
-    for outcome in run_each(_fit_one, jobs, n_jobs=n_jobs, cluster=cluster, progress=progress):
+    announce = progress or (lambda done, total: None)
+    announce(0, len(jobs))
+    for done, outcome in enumerate(run_each(_fit_one, jobs, n_jobs=n_jobs, cluster=cluster), 1):
         label = jobs[outcome.index].session.label
         if outcome.error:
             failed[label] = outcome.error
         else:
             del failed[label]
         write_summary(folder, summary)
+        announce(done, len(jobs))
     shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
     table = pd.DataFrame([_row(folder, one, failed) for one in sessions], dtype=object)

@@ -89,7 +89,7 @@ class Epoched:
     @cached_property
     def conditions(self) -> dict[str, BoolArray]:
         """The trials of each named block that has any to score."""
-        names = np.array([getattr(stimulus, "block_name", "") for stimulus in self.stimuli])
+        names = np.array([stimulus.block_name for stimulus in self.stimuli])
         return {
             name: names == name for name in sorted({*names[self.trials.include].tolist()} - {""})
         }

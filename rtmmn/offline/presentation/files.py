@@ -13,7 +13,7 @@ from rtmmn.output.folder import FORMAT_VERSION, new_folder, write_summary, write
 
 
 def save(result: FitResult, out: Path | None) -> Path:
-    """Write to `out`, or to a new dated folder. The summary comes last and marks it as whole."""
+    """Write to `out`, or to a new dated folder. The summary marks the numbers as whole."""
     folder = new_folder(out, "fit")
     for name, table in result.tables.items():
         write_table(folder / f"{name}.tsv", table)
@@ -26,8 +26,8 @@ def save(result: FitResult, out: Path | None) -> Path:
             covariance.save(folder / "noise-cov.fif")
         if result.epoched.settings.fit.save_epochs:
             result.epochs().save(folder / "trials-epo.fif")
-    write_report(result, folder / "report.html")
     write_summary(folder, result.summary)
+    write_report(result, folder / "report.html")
     return folder
 
 

@@ -95,8 +95,10 @@ def _responses(report: Report, result: FitResult, info: Any) -> None:
         report.figure(figure, caption)
         wave = evokeds[row.contrast].data.T * per_si_unit(epoched)
         wave[:, np.isin(info.ch_names, evokeds[row.contrast].info["bads"])] = np.nan
+        slack_s = 0.51 / epoched.layout.rate_hz
         maps = {
-            prose.span(a, b): wave[(times_s >= a) & (times_s <= b)].mean(axis=0) for a, b in spans
+            prose.span(a, b): wave[(times_s > a - slack_s) & (times_s < b + slack_s)].mean(axis=0)
+            for a, b in spans
         }
         report.figure(
             figures.channel_map(times_s, wave, info, maps, f"Difference ({unit})", signed=True),
