@@ -2,7 +2,7 @@
 
 import pickle
 
-from PyQt5.QtWidgets import QApplication
+from PyQt5.QtWidgets import QApplication, QLabel
 
 import rtmmn
 from rtmmn.log import Action
@@ -50,6 +50,9 @@ class Desk(Session):
     def card(self, label):
         card = self.window.header.cards[label]
         return f"{card.headline.text()} | {card.detail.text()}"
+
+    def texts(self):
+        return [label.text() for label in self.window.findChildren(QLabel) if label.isVisible()]
 
     def close(self):
         self.window.run.stopping = True

@@ -79,7 +79,9 @@ class Link(Consumer):
         try:
             if self._stay_open and session.result and not session.interrupted:
                 self._frames.put(self._feed.frame(whole=True))
-                with suppress(KeyboardInterrupt):
+                with suppress(KeyboardInterrupt, OSError):
+                    if self.child.process.poll() is None:
+                        print("Close the window, or press Ctrl-C, to finish.", file=sys.stderr)
                     self.child.process.wait()
         finally:
             self.child.kill()  # it has nothing to save, and may be frozen

@@ -1,6 +1,7 @@
 """The last seconds of EEG, prepared for the eye."""
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rtmmn_apps.gui.frames import LONGEST_SPAN_S
 
 CENTRING_S = 1.0  # drift slower than this would carry a trace out of its lane
 GAP_S = 0.03  # or three samples, if that is longer
+MOST_MARKS = 250
 
 
 class Traces:
@@ -26,6 +28,12 @@ class Traces:
         self._values = History(self._length, (n_channels,), np.float32)
         self._level = np.full(n_channels, np.nan)
         self.newest_s = math.nan
+        self.marks: deque[tuple[float, str]] = deque(maxlen=MOST_MARKS)  # times and kinds
+
+    def mark(self, time_s: float, kind: str) -> None:
+        # One far ahead is the last file's, on that file's clock.
+        if not time_s > self.newest_s + LONGEST_SPAN_S:
+            self.marks.append((time_s, kind))
 
     def add(self, signal: Signal, good: BoolArray | None) -> None:
         times, values = signal.times[-self._length :], signal.values[-self._length :]

@@ -5,7 +5,15 @@ from collections import deque
 from typing import Any
 
 from PyQt5.QtCore import Qt, QTimer
-from PyQt5.QtWidgets import QApplication, QMessageBox, QStackedWidget, QVBoxLayout, QWidget
+from PyQt5.QtGui import QKeySequence
+from PyQt5.QtWidgets import (
+    QApplication,
+    QMessageBox,
+    QShortcut,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
 
 from rtmmn_apps.gui.board import Board
 from rtmmn_apps.gui.frames import Frame, Setup, Stop
@@ -14,7 +22,6 @@ from rtmmn_apps.gui.offline.tab import OfflineTab
 from rtmmn_apps.gui.panels.base import Send
 from rtmmn_apps.gui.state import Run
 from rtmmn_apps.gui.toolbar import Toolbar
-from rtmmn_apps.gui.traces import Traces
 from rtmmn_apps.gui.widgets import column
 
 FRAME_MS = 32
@@ -47,6 +54,7 @@ class Window(QWidget):
             room = screen.availableSize()
             self.resize(min(room.width(), LARGEST[0]), min(room.height(), LARGEST[1]))
         self.setFocus()
+        QShortcut(QKeySequence("Ctrl+Q"), self, self.close)
 
         self._heard_s, self._shared_out = time.monotonic(), False
         self.timer = QTimer(self)
@@ -55,14 +63,10 @@ class Window(QWidget):
         self.timer.start(FRAME_MS)
 
     def take(self, frame: Frame) -> None:
-        self._heard_s, eeg = time.monotonic(), self.board.eeg
+        self._heard_s = time.monotonic()
         news = self.run.take(frame)
         self._outdate(news)
-        if frame.layout:
-            eeg.traces = Traces(frame.layout)
-        if eeg.traces:
-            for signal in frame.signal:
-                eeg.traces.add(signal, self.run.health.good if self.run.health else None)
+        self.board.eeg.take(frame)
         if news & {"health", "snapshot", "heard"}:
             self.header.redraw()
             self.toolbar.redraw()

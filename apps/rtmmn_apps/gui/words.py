@@ -36,11 +36,15 @@ def phase(run: Run) -> Saying:
         return Saying("Paused" if run.paused else "Replaying", clock, "info")
     if run.layout is None:
         return Saying("Waiting", "", "warning")
+    if _has_problem(run, "eeg stream"):
+        return Saying("No signal", clock, "error")
     return Saying("Recording", clock, "good")
 
 
 def verdict(run: Run) -> Saying:
     snapshot = run.snapshot
+    if _has_problem(run, "analysis"):
+        return Saying("The analysis has stopped", "What is shown is out of date.", "error")
     if snapshot is None:
         if run.ended:
             return Saying("No trials", "No stimulus was analysed.")
@@ -115,7 +119,7 @@ def signal(run: Run) -> Saying:
     health, layout = run.health, run.layout
     if not (health and health.quality and layout):
         return Saying("–", "No EEG yet.")
-    if any(problem.topic == "eeg stream" for problem in health.problems) and not run.ended:
+    if _has_problem(run, "eeg stream") and not run.ended:
         return Saying("No signal", "The EEG is not arriving.", "error")
     if health.quality.size != "plausible":
         return Saying(health.quality.size.capitalize(), "This is not what EEG looks like.", "error")
@@ -163,6 +167,10 @@ def banner(run: Run) -> Saying | None:
     worst = max(reversed(problems), key=lambda p: (p.level == "error", p.topic != "gap"))
     more = f"({len(problems) - 1} more under Messages)" if len(problems) > 1 else ""
     return Saying(worst.text, more, worst.level)
+
+
+def _has_problem(run: Run, topic: str) -> bool:
+    return any(problem.topic == topic for problem in run.health.problems) if run.health else False
 
 
 def _split(sentence: str, at: str) -> tuple[str, str]:

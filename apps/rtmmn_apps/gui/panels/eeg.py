@@ -11,7 +11,7 @@ from PyQt5.QtWidgets import QSizePolicy, QWidget
 
 from rtmmn.arrays import FloatArray, IntArray
 from rtmmn.output.style import CONDITIONS, GRID, INK, MUTED
-from rtmmn_apps.gui.frames import LONGEST_SPAN_S
+from rtmmn_apps.gui.frames import LONGEST_SPAN_S, Frame
 from rtmmn_apps.gui.panels.base import Panel
 from rtmmn_apps.gui.panels.channels import offer_marking
 from rtmmn_apps.gui.plots import tinted
@@ -22,7 +22,12 @@ from rtmmn_apps.gui.widgets import CENTRE, RIGHT, Choice, Legend, elided
 PAGE = 64  # channels on screen
 TOP, BOTTOM = 14, 30  # pixels for markers and for the time axis
 TRACE_COLOURS = {"good": "#4a5866", "noisy": "#e69f00", "flat": "#e69f00", "marked bad": "#c9d0d8"}
-SYMBOLS = {"standard": "●", "deviant": "▼", "context": "○"}
+MARKS = {
+    "standard": ("●", CONDITIONS["standard"]),
+    "deviant": ("▼", CONDITIONS["deviant"]),
+    "context": ("○", CONDITIONS["context"]),
+    "omitted": ("×", OMITTED),
+}
 
 
 class EegPanel(Panel):
@@ -41,6 +46,18 @@ class EegPanel(Panel):
         self.first_channel = 0
         return [self.scope, self._legend]
 
+    def take(self, frame: Frame) -> None:
+        if frame.layout:
+            self.traces = Traces(frame.layout)
+        if self.traces is None:
+            return
+        for signal in frame.signal:
+            self.traces.add(signal, self.run.health.good if self.run.health else None)
+        for heard in frame.heard:
+            self.traces.mark(heard.stimulus.stamp_s, heard.stimulus.role)
+        for omission in frame.omissions:
+            self.traces.mark(omission.expected_s, "omitted")
+
     def draw(self) -> str | None:
         run, layout = self.run, self.run.layout
         if layout is None:
@@ -52,11 +69,10 @@ class EegPanel(Panel):
         usual = 1000 if layout.kind != "eeg" else 100 if len(shown) <= 16 else 50
         lane = usual / self.gain.value
         self.scope.arrange(shown, [states[i] for i in shown], self.span.value, lane)
-        roles = {"standard", "deviant"} | {heard.stimulus.role for heard in run.heard}
+        seen = {kind for _, kind in self.traces.marks} if self.traces else set()
         entries = [
-            (mark, CONDITIONS[role], role) for role, mark in SYMBOLS.items() if role in roles
+            (*mark, kind) for kind, mark in MARKS.items() if kind in {"standard", "deviant", *seen}
         ]
-        entries += [("×", OMITTED, "omitted")] * bool(run.n_omissions)
         entries += [("↕", MUTED, "scroll for more channels")] * (len(layout.names) > PAGE)
         if entries != self._legend.entries:
             self._legend.list_entries(entries)
@@ -79,7 +95,7 @@ class Scope(QWidget):
         self._states: list[str] = []
         self._span_s, self._lane = 6.0, 100.0  # the latter is the amplitude between two traces
         self._picture, self._surround = QPixmap(), QPixmap()
-        self._area = QRectF()
+        self.area = QRectF()
         self._now_s = math.nan
         self._edge: int | None = None  # the picture's right edge, in pixels since time 0
 
@@ -109,7 +125,7 @@ class Scope(QWidget):
         self._panel.outdate()
 
     def mousePressEvent(self, event: Any) -> None:
-        lane = math.floor((event.y() - TOP) / max(self._area.height(), 1) * len(self._shown))
+        lane = math.floor((event.y() - TOP) / max(self.area.height(), 1) * len(self._shown))
         if 0 <= lane < len(self._shown):
             offer_marking(self._panel, int(self._shown[lane]), event.globalPos())
 
@@ -120,8 +136,8 @@ class Scope(QWidget):
         painter.drawPixmap(0, 0, self._surround)
         if self._panel.traces and not math.isnan(self._now_s):
             self._scroll(self._panel.traces)
-            painter.drawPixmap(self._area, self._picture, QRectF(self._picture.rect()))
-            self._draw_markers(painter)
+            painter.drawPixmap(self.area, self._picture, QRectF(self._picture.rect()))
+            self._draw_markers(painter, self._panel.traces)
 
     def _scroll(self, traces: Traces) -> None:
         width, height = self._picture.width(), self._picture.height()
@@ -153,15 +169,12 @@ class Scope(QWidget):
         for shift in range(round(self.devicePixelRatioF())):
             painter.drawPath(path.translated(shift / 2, shift))
 
-    def _draw_markers(self, painter: QPainter) -> None:
-        run, area = self._run, self._area
-        marks = [(o.expected_s, "×", OMITTED) for o in run.omissions]
-        for heard in run.heard:
-            role = heard.stimulus.role
-            marks.append((heard.stimulus.stamp_s, SYMBOLS[role], CONDITIONS[role]))
-        for time_s, symbol, colour in marks:
+    def _draw_markers(self, painter: QPainter, traces: Traces) -> None:
+        area = self.area
+        for time_s, kind in traces.marks:
             if 0 <= (age := (self._now_s - time_s) / self._span_s) <= 1:
-                x, common = area.right() - age * area.width(), symbol in "●○"
+                x, common = area.right() - age * area.width(), kind in ("standard", "context")
+                symbol, colour = MARKS[kind]
                 painter.fillRect(
                     QRectF(x, TOP, 1, area.height()), tinted(colour, 0.14 if common else 0.6)
                 )
@@ -180,7 +193,7 @@ class Scope(QWidget):
         left = self._draw_names(painter, lane_px)
         # In whole device pixels, since a picture that is scaled at all would blur.
         box = (left, TOP, self.width() - left - 6, height)
-        self._area = area = QRectF(*(round(length * ratio) / ratio for length in box))
+        self.area = area = QRectF(*(round(length * ratio) / ratio for length in box))
         self._picture, self._edge = QPixmap((area.size() * ratio).toSize()), None
 
         painter.setFont(font(SMALL_PX - 1))

@@ -1,0 +1,164 @@
+"""The real window process beside a real run."""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+import rtmmn
+from rtmmn.log import Action, Notice
+from rtmmn.session.consumers import Consumer
+from rtmmn.session.replay import Replay
+from rtmmn_apps.gui import link
+from rtmmn_apps.gui.frames import Pace, Stop
+from tests.lab import CODES, Lab, run_rtmmn, wait_for
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX signals.")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere there is always a display.")
+N_TRIALS = 60
+
+
+class Listener(Consumer):
+    def __init__(self):
+        self.notices = []
+
+    def report(self, report):
+        if isinstance(report, Notice) and report.topic in ("window", "note"):
+            self.notices.append(report)
+
+
+@pytest.fixture
+def recording(tmp_path):
+    return Lab(n_trials=N_TRIALS).write(tmp_path / "run.xdf")
+
+
+@pytest.fixture
+def session(recording, monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    replay = Replay([recording], rtmmn.load_settings(**CODES))
+    replay.consumers.append(Listener())
+    return replay
+
+
+@contextmanager
+def running(session, *, stay_open=False):
+    """A slow replay, from the moment when the window has taken some frames."""
+    window, frames = link.Link(session, stay_open=stay_open), []
+    send = window.child.pipe.send
+    window.child.pipe.send = lambda message: (send(message), frames.append(message))
+    session.consumers.append(window)
+    session.speed = 0.2
+    thread = threading.Thread(target=session.run, daemon=True)
+    thread.start()
+    try:
+        wait_for(lambda: len(frames) > 5)
+        yield window, frames
+        thread.join(60)
+        assert not thread.is_alive()
+        assert window.child.process.poll() is not None
+    finally:
+        session.stop()
+        window.child.kill()
+
+
+def test_a_killed_window_is_reported_and_the_replay_finishes(session):
+    with running(session) as (window, _):
+        session.paused = True
+        window.child.process.kill()
+
+    assert session.result.summary["n_trials"] == N_TRIALS
+    (notice,) = session.consumers[0].notices
+    assert notice.level == "error"
+    assert "crashed" in notice.text
+
+
+@posix
+def test_a_frozen_window_holds_nothing_up(session):
+    with running(session) as (window, _):
+        assert os.getpgid(window.child.process.pid) != os.getpgid(0)
+        window.child.process.send_signal(signal.SIGSTOP)
+        session.speed = math.inf
+
+    assert session.result.summary["n_trials"] == N_TRIALS
+
+
+def test_commands_take_effect_and_the_window_outlasts_the_run(session):
+    with running(session, stay_open=True) as (window, frames):
+        window._obey(Action("note", "Hello"))
+        window._obey(Pace(30, False))
+        wait_for(lambda: session.monitor.analysis.n_trials > 20)
+        window._obey(Stop())
+        wait_for(lambda: frames[-1].errors == ())
+        time.sleep(0.3)
+        assert window.child.process.poll() is None
+        window.child.process.terminate()
+
+    trials = [trial.trial for frame in frames if hasattr(frame, "trials") for trial in frame.trials]
+    assert trials == list(range(1, session.result.summary["n_trials"] + 1))
+    assert [notice.text for notice in session.consumers[0].notices] == [
+        "Note before trial 1: Hello"
+    ]
+
+
+def test_the_engine_never_loads_qt_and_takes_the_window_with_it(recording):
+    script = (
+        "import sys, pathlib, rtmmn\n"
+        "from rtmmn.session.replay import Replay\n"
+        "from rtmmn_apps.gui.link import open_window\n"
+        "settings = rtmmn.load_settings(standard='1', deviant='2')\n"
+        "session = Replay([pathlib.Path(sys.argv[1])], settings)\n"
+        "window = open_window(session, stay_open=True)\n"
+        "window.close = lambda _: None\n"
+        "session.consumers.append(window)\n"
+        "session.run()\n"
+        "print(window.child.process.pid, any('Qt' in name for name in sys.modules), flush=True)\n"
+        "input()\n"
+    )
+    command, pipe = [sys.executable, "-c", script, recording], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as engine:
+        pid, loaded_qt = engine.stdout.readline().split()
+        window = psutil.Process(int(pid))
+        engine.kill()
+
+    def gone():
+        try:
+            return window.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(gone)
+    assert loaded_qt == "False"
+
+
+@linux
+def test_without_a_display_the_command_carries_on(recording, tmp_path):
+    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    codes = ("--standard", "1", "--deviant", "2")
+    done = run_rtmmn("replay", recording, *codes, "--out", tmp_path / "out", env=env)
+
+    assert done.returncode == 0
+    assert "no display" in done.stderr
+    assert json.loads((tmp_path / "out" / "summary.json").read_text())["n_trials"] == N_TRIALS
+
+
+@linux
+def test_when_qt_aborts_it_says_what_to_install(session, monkeypatch, tmp_path):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "absent")
+    monkeypatch.chdir(tmp_path)  # for a core dump
+    session.consumers.append(link.open_window(session, stay_open=True))
+    assert session.speed == link.WATCHABLE_SPEED
+    session.paused = True
+
+    assert session.run().summary["n_trials"] == N_TRIALS
+    (notice,) = session.consumers[0].notices
+    assert 'platform plugin "absent"' in notice.text
+    assert "apt install libgl1" in notice.text
