@@ -34,6 +34,7 @@ class Stream:
     host: str = ""
     source_id: str = ""
     uid: str = ""
+    n_samples: int | None = None  # where a file tells in advance
     xml: str = ""  # the whole description, where the source has one
     trigger_channel: str | None = None  # set by a source that knows its codes are there
     code_column: int | None = None  # the same, among a marker stream's channels

@@ -8,7 +8,7 @@ from typing import Any
 from rtmmn.config.load import Config, load_settings
 from rtmmn.log import Notice
 from rtmmn.monitor.reports import Epoch, Heard, Trial
-from rtmmn.session.consumers import Callbacks
+from rtmmn.session.consumers import Callbacks, Logger
 from rtmmn.session.live import Live
 from rtmmn.session.replay import Replay
 from rtmmn.session.saving import Result
@@ -40,12 +40,12 @@ def replay(
     files = recording_paths(paths)
     settings = load_settings(config, overrides, base=recorded_settings(files[0]), **shortcuts)
     session = Replay(files, settings, out=Path(out) if out else None, save=out is not None)
-    session.consumers.append(
-        Callbacks(
-            on_stimulus=on_stimulus, on_epoch=on_epoch, on_trial=on_trial, on_notice=on_notice
-        )
-    )
-    return session.run()
+    session.consumers += [Logger(), Callbacks(on_stimulus, on_epoch, on_trial, on_notice)]
+    try:
+        return session.run()
+    finally:
+        if session.interrupted:  # a loop over participants must not go on with a partial result
+            raise KeyboardInterrupt
 
 
 def live(
@@ -77,9 +77,5 @@ def live(
         fieldtrip=fieldtrip,
         publish=publish,
     )
-    session.consumers.append(
-        Callbacks(
-            on_stimulus=on_stimulus, on_epoch=on_epoch, on_trial=on_trial, on_notice=on_notice
-        )
-    )
+    session.consumers += [Logger(), Callbacks(on_stimulus, on_epoch, on_trial, on_notice)]
     return session.run()

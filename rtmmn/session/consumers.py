@@ -1,5 +1,6 @@
 """Whoever wants the monitor's reports."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -20,6 +21,7 @@ class Consumer:
     """
 
     name = "consumer"
+    vital = False  # if so, its error ends a replay, where stopping loses nothing
 
     def report(self, report: Report) -> None:
         """Take one report, the moment it is made."""
@@ -34,11 +36,10 @@ class Consumer:
 class Callbacks(Consumer):
     """A user's functions."""
 
-    name = "callback"
+    name, vital = "callback", True
 
     def __init__(
         self,
-        *,
         on_stimulus: Callable[[Heard], object] | None = None,
         on_epoch: Callable[[Epoch], object] | None = None,
         on_trial: Callable[[Trial], object] | None = None,
@@ -56,6 +57,14 @@ class Callbacks(Consumer):
             callback(report)
 
 
+class Logger(Consumer):
+    """Python callers get notices through `logging`, which prints warnings unless told not to."""
+
+    def report(self, report: Report) -> None:
+        if isinstance(report, Notice):
+            getattr(logging.getLogger("rtmmn"), report.level)("%s", report.text)
+
+
 class Publisher(Consumer):
     """Opens the outlets once it is known whose markers they answer."""
 
@@ -63,6 +72,7 @@ class Publisher(Consumer):
 
     def __init__(self) -> None:
         self._outlets: Outlets | None = None
+        self._name = ""
 
     def report(self, report: Report) -> None:
         if self._outlets:
@@ -75,7 +85,7 @@ class Publisher(Consumer):
         name = stream.name if stream else markers.stream or ""
         if self._outlets is None or name not in ("", self._name):
             self._outlets = Outlets([model.name for model in session.monitor.models], name)
-            self._name: str = name
+            self._name = name
 
     def close(self, session: "Session") -> None:
         if self._outlets:

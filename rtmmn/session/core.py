@@ -42,6 +42,7 @@ class Session:
         self.interrupted = False  # by a signal
         self._out, self._save = out, save
         self._errors: list[str] = []  # each makes the run end with an error
+        self._complete = True  # whether the results cover all of the input
         self._course = Course()
         self._failed: list[Consumer] = []
         self._refreshed_s = 0.0
@@ -111,8 +112,6 @@ class Session:
     def _feed(self, events: Iterable[Event]) -> None:
         for event in events:
             self.monitor.feed(event)
-        if self.settings.stop.end_run and self.monitor.analysis.stop:
-            self.stop()
 
     def _refresh(self, *, now: bool = False) -> None:
         if now or time.monotonic() - self._refreshed_s >= REFRESH_S:
@@ -128,6 +127,8 @@ class Session:
         try:
             method(argument)
         except Exception as error:
+            if consumer.vital and not self.is_live:
+                raise
             if consumer in self.consumers:
                 self.consumers = [other for other in self.consumers if other is not consumer]
                 self._failed.append(consumer)
@@ -157,6 +158,7 @@ class Session:
             {
                 "command": self.kind,
                 **findings(snapshot, layout, merge_controls=merge),
+                "complete": self._complete,
                 "errors": self._errors,
                 "notices": [asdict(notice) for notice in self._course.notices],
                 "inputs": self.inputs,

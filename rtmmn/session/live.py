@@ -84,9 +84,7 @@ class Live(Session):
                     self._analyse(self._feed, self._arrived(REFRESH_S))
                     if self._queue.empty():
                         self._refresh()
-                    if self._elapsed_s() > self._duration_s or (
-                        self._finished and self._finished()
-                    ):
+                    if self._is_over():
                         self.stop()
         finally:
             self._source.stop()
@@ -96,6 +94,11 @@ class Live(Session):
             self._analyse(lambda _: self.monitor.finish(), [])
         problems = [recorder.problem, self.monitor.problem() if self._analysing else None]
         self._errors += [problem for problem in problems if problem]
+
+    def _is_over(self) -> bool:
+        by_rule = self.settings.stop.end_run and self.monitor.analysis.stop
+        by_caller = self._finished and self._finished()
+        return bool(by_rule or by_caller or self._elapsed_s() > self._duration_s)
 
     def _arrived(self, timeout_s: float) -> list[Event]:
         try:
@@ -113,7 +116,7 @@ class Live(Session):
         except Exception as error:
             if isinstance(error, InputError) and self._elapsed_s() < START_S:
                 raise
-            self._analysing = False
+            self._analysing = self._complete = False
             cause = str(error) if isinstance(error, InputError) else f"{error!r}."
             self._errors.append(
                 f"The analysis stopped after {self.monitor.analysis.n_trials} trials, but "

@@ -39,6 +39,8 @@ class Replay(Session):
         if self.stopping:
             text = f"The replay was ended early, after {self.monitor.analysis.n_trials} trials."
             self.monitor.notice(Notice("warning", "ended early", text))
+            self._complete = False
+            self._errors += [text] * self.interrupted
         elif problem := self.monitor.problem():
             raise InputError(problem)
 

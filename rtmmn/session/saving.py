@@ -86,7 +86,7 @@ class TrialsInMemory(Consumer):
 class FolderWriter(Consumer):
     """Appends trials and notices as they come, so that memory stays flat and a crash keeps them."""
 
-    name = "results folder"
+    name, vital = "results folder", True
 
     def __init__(self, folder: Path, models: Sequence[str]) -> None:
         self._folder = folder

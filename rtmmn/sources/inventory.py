@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,6 @@ MOST_CODES = 10_000  # distinct ones that are counted
 @dataclass
 class Offer:
     stream: Stream
-    n_samples: int | None = None  # unknown on the network
     codes: dict[str, Counter[str]] = field(default_factory=dict)  # by channel
     _triggers: dict[int, TriggerReader] = field(default_factory=dict)
 
@@ -53,7 +52,7 @@ def file_offers(path: Path, settings: Settings) -> tuple[list[Offer], list[Notic
     mask = settings.markers.mask
     if is_xdf(path):
         entries, notices = xdf.survey(path)
-        offers = [Offer(entry.stream, entry.n_samples) for entry in entries]
+        offers = [Offer(entry.stream) for entry in entries]
         for offer, entry in zip(offers, entries, strict=True):
             if offer.code_columns:
                 for part in entry.markers or xdf.blocks(path, entry, entries, []):
@@ -63,18 +62,18 @@ def file_offers(path: Path, settings: Settings) -> tuple[list[Offer], list[Notic
         from rtmmn.sources.muse_csv import load_csv
 
         stream, samples = load_csv(path)
-        offer = Offer(stream, len(samples.stamps))
+        offer = Offer(stream)
         offer.count(samples.values, mask)
         return [offer], []
 
     from rtmmn.sources import bids, mne_files
 
     raw = mne_files.open_raw(path)
-    signal = Offer(mne_files.describe(path, raw)[0], int(raw.n_times))
+    signal = Offer(mne_files.describe(path, raw)[0])
     if columns := signal.code_columns:
         signal.count(raw.get_data(columns, verbose="error").T, mask, columns)
     stream, markers = bids.events(path, settings) or mne_files.annotations(raw)
-    events = Offer(stream, len(markers.stamps))
+    events = Offer(replace(stream, n_samples=len(markers.stamps)))
     events.count(markers.values, mask)
     return [signal, events], []
 

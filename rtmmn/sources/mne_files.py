@@ -55,6 +55,7 @@ def describe(path: Path, raw: Any) -> tuple[Stream, list[str]]:
         kind="EEG",
         n_channels=len(channels),
         rate_hz=float(raw.info["sfreq"]),
+        n_samples=int(raw.n_times),
         format="double64",
         channels=tuple(channels),
     )

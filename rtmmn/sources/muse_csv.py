@@ -1,5 +1,6 @@
 """The CSV files of muse-lsl and EEG-ExPy: stamps, channels in µV, and a marker column."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from rtmmn.sources import merge
 from rtmmn.sources.tables import find_column, numbers, read_user_table
 
 STAMP_COLUMNS = ("timestamps", "timestamp")
+_NUMERIC = re.compile(r"[+\-−]?[.,]?\d")
 
 
 def load_csv(path: Path) -> tuple[Stream, Samples]:
@@ -29,6 +31,8 @@ def load_csv(path: Path) -> tuple[Stream, Samples]:
         )
     stamps = numbers(table, stamp_column, path)
     labels = [label for label in table.columns if label and label != stamp_column]
+    if len(set(labels)) == len(labels):
+        labels = [label for label in labels if any(map(_NUMERIC.match, table[label]))]  # no remarks
     if not labels or len(set(labels)) < len(labels):
         raise InputError(f"{path.name} needs one distinctly named column for each channel.")
     channels = [Channel(label, unit="uV") for label in labels]
@@ -41,6 +45,7 @@ def load_csv(path: Path) -> tuple[Stream, Samples]:
         kind="EEG",
         n_channels=len(labels),
         rate_hz=_rate_hz(stamps[np.isfinite(stamps)], path),
+        n_samples=len(stamps),
         format="double64",
         channels=tuple(channels),
         trigger_channel=triggers[0] if len(triggers) == 1 else None,
@@ -66,6 +71,8 @@ def _rate_hz(stamps: FloatArray, path: Path) -> float:
     if not span_s > 0:
         raise InputError(f"{path.name} has too few rising timestamps to tell its sampling rate.")
     measured = lag / span_s
+    if measured < 5:
+        raise InputError(f"The timestamps of {path.name} seem to be milliseconds. Use seconds.")
     usual = [base * 2.0**k for base in (125, 128, 100, 150, 220) for k in range(-1, 8)]
     nearest = min(usual, key=lambda rate: abs(rate - measured))
     return nearest if abs(nearest / measured - 1) < 0.005 else round(measured, 3)

@@ -62,6 +62,8 @@ def survey(path: Path, marker_name: str | None = None) -> tuple[list[Surveyed], 
             entry.offsets.append(xdf.OFFSET.unpack(content))
         elif tag == xdf.FOOTER:
             entry.closed = True
+    for entry in found.values():
+        entry.stream = replace(entry.stream, n_samples=entry.n_samples)
     whole = not damaged and all(entry.closed for entry in found.values())
     return list(found.values()), [] if whole else [incomplete(path)]
 

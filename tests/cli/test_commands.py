@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import subprocess
 import sys
 import tomllib
@@ -143,3 +144,11 @@ def test_presets_survive_being_stored(preset):
     settings = rtmmn.load_settings(preset)
     again = rtmmn.load_settings(base=tomllib.loads(as_toml(settings)))
     assert again.model_dump() == settings.model_dump()
+
+
+def test_an_interrupted_or_failing_python_replay_returns_no_partial_result(tmp_path):
+    path = Lab().write(tmp_path / "run.xdf")
+    with pytest.raises(KeyboardInterrupt):
+        rtmmn.replay(path, on_trial=lambda _: signal.raise_signal(signal.SIGINT), **CODES)
+    with pytest.raises(ZeroDivisionError):
+        rtmmn.replay(path, on_trial=lambda _: 1 / 0, **CODES)

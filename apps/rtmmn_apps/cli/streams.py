@@ -54,9 +54,9 @@ def describe(offer: "Offer") -> Iterator[str]:
     stream = offer.stream
     yield str(stream)
     rate = f"{stream.rate_hz:g} Hz" if stream.rate_hz else "irregular"
-    length = "" if offer.n_samples is None else f", {offer.n_samples:,} samples"
-    if offer.n_samples and stream.rate_hz and stream.format != "string":
-        length += f" ({offer.n_samples / stream.rate_hz:,.1f} s)"
+    length = "" if stream.n_samples is None else f", {stream.n_samples:,} samples"
+    if stream.n_samples and stream.rate_hz and stream.format != "string":
+        length += f" ({stream.n_samples / stream.rate_hz:,.1f} s)"
     plural = "s" * (stream.n_channels > 1)
     yield f"{stream.n_channels} channel{plural} of {stream.format}, {rate}{length}"
     groups: dict[tuple[str, str], list[str]] = {}

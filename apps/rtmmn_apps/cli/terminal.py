@@ -101,6 +101,15 @@ def _status(session: Session) -> dict[str, str]:
     minutes, seconds = divmod(int(health.eeg_s), 60)
     n_runs = len(session.inputs)
     run = f" in run {session.monitor.intake.n_runs} of {n_runs}" if n_runs > 1 else ""
+    intake = session.monitor.intake
+    if (
+        (eeg := intake.streams.get("eeg"))
+        and eeg.n_samples
+        and intake.layout
+        and not session.result
+    ):
+        n_read = intake.timeline.n_samples - intake.timeline.first_sample
+        run += f" ({min(n_read / eeg.n_samples, 1):.0%})"
     gaps = f", {health.n_gaps} gaps ({health.missing_s:.1f} s)" if health.n_gaps else ""
     reasons = ", ".join(f"{n} {status}" for status, n in analysis.flagged.most_common())
     flagged = f"{analysis.flagged.total()} flagged" + (f" ({reasons})" if reasons else "")
