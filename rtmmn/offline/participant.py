@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from rtmmn.arrays import FloatArray
 from rtmmn.config.load import Config, as_tables
@@ -114,6 +115,7 @@ def analyse(given: Inputs, settings: Settings, announce: Progress = _quietly) ->
         "command": "fit",
         **{key: given.stored.get(key) for key in ("participant", "session")},
         **found,
+        "families_over_latencies": _over_latencies(trials, models, on_roi),
         "excluded": measures.reason_to_exclude(epoched, tables["measures"]),
         "notices": [asdict(notice) for notice in epoched.notices],
         **given.described(),
@@ -129,6 +131,19 @@ def analyse(given: Inputs, settings: Settings, announce: Progress = _quietly) ->
         averages=averages,
         differences=differences,
     )
+
+
+def _over_latencies(
+    trials: SingleTrials, models: Sequence[Model], roi: Regressions
+) -> dict[str, float]:
+    """Each family's probability, from Bayes factors averaged over latencies, not from the best."""
+    after = roi.log_bayes_factor[:, trials.latencies][:, trials.times_s > 0]
+    merge = trials.epoched.settings.evidence.merge_controls
+    family_of = families.family_names(models, merge_controls=merge)
+    averaged = logsumexp(np.nan_to_num(after), axis=1, b=1 / after.shape[1])
+    if all(model.family != "null" for model in models):
+        averaged, family_of = np.append(averaged, 0), [*family_of, "control" if merge else "null"]
+    return {name: float(p) for name, p in families.probabilities(averaged, family_of).items()}
 
 
 def _trial_table(

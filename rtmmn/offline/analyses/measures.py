@@ -140,19 +140,23 @@ def gaussian_check(
     """Poublan-Couzardot et al.'s check: does a Gaussian that may only be negative fit at all?
 
     Offset and amplitude are linear, so a grid of the other two finds the global optimum.
+    Unlike the article's local search, that would find a dip on the flank of any positivity, so
+    a positive Gaussian that peaks inside `peak_s` and fits better fails the check too.
     """
     grid = np.meshgrid(np.linspace(*peak_s, 51), np.geomspace(*GAUSSIAN_SD_S, 30))
     latency_s, sd_s = (axis.ravel() for axis in grid)
     bumps = gaussian(times_s[:, None], 0, 1, latency_s, sd_s)
     centred = bumps - bumps.mean(axis=0)
     squares = (centred**2).sum(axis=0)
-    amplitude = np.minimum(wave @ centred * inverse(squares), 0)
-    best = (amplitude**2 * squares).argmax()
-    has_mmn = amplitude[best] < 0
+    amplitude = wave @ centred * inverse(squares)
+    explained = amplitude * np.abs(amplitude) * squares  # signed
+    best, rival = explained.argmin(), explained.argmax()
+    beaten = peak_s[0] < latency_s[rival] < peak_s[1] and explained[rival] > -explained[best]
+    has_mmn = amplitude[best] < 0 and not beaten
     return {
         "has_mmn": int(has_mmn),
-        "gaussian_offset": wave.mean() - amplitude[best] * bumps[:, best].mean(),
-        "gaussian_amplitude": amplitude[best],
+        "gaussian_offset": wave.mean() - has_mmn * amplitude[best] * bumps[:, best].mean(),
+        "gaussian_amplitude": amplitude[best] if has_mmn else 0.0,
         "gaussian_latency": round(latency_s[best], 6) if has_mmn else np.nan,
         "gaussian_sd": sd_s[best] if has_mmn else np.nan,
     }

@@ -63,15 +63,16 @@ class Epoched:
 
     @classmethod
     def join(cls, runs: Sequence[Self]) -> Self:
+        notices = list(dict.fromkeys(notice for run in runs for notice in run.notices))
         if len(runs) == 1:
-            return runs[0]
+            return replace(runs[0], notices=notices)
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(run, name) for run in runs])
             for name in ("onset_s", "status", "culprit", "good", "samples")
         }
         return replace(
             runs[0],
-            notices=list(dict.fromkeys(notice for run in runs for notice in run.notices)),
+            notices=notices,
             stimuli=[stimulus for run in runs for stimulus in run.stimuli],
             run=np.repeat(np.arange(len(runs)) + 1, [len(run.stimuli) for run in runs]),
             **arrays,

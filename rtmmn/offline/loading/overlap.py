@@ -1,9 +1,11 @@
 """Removing neighbouring responses from epochs, by regression on the continuous signal.
 
-The signal is modelled as a sum, over stimuli, of one waveform that all share and one more for
-each other kind than the first standard. An epoch keeps its own response and its own noise.
+The signal is modelled as a sum over stimuli. Each adds a waveform that all in its condition
+share and, unless it is of the commonest kind there, one for its kind. An epoch keeps its own
+response and its own noise.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,9 +21,11 @@ from rtmmn.offline.loading.epoched import Epoched
 
 KNOTS_HZ = 250  # waveforms are piecewise linear at no less than this rate
 MOST_COEFFICIENTS = 6000
-# In a direction with less than this share of the information that lone responses would give,
-# the design cannot tell overlapping responses apart.
-LEAST_INFORMATION = 0.01
+# Separating responses adds noise to their averages, which the trials' spread does not show. A
+# waveform whose average it would make this many times noisier is not removed.
+MOST_INFLATION = 3.0
+NOTABLE_INFLATION = 1.2
+PROBE_S = 0.1  # that is judged on means over this long, as EEG noise is slow
 RIDGE = 1e-6
 
 
@@ -31,26 +35,26 @@ def remove_overlap(epoched: Epoched, runs: Sequence[Run]) -> None:
     n_after = max(grid.n_after, round(epoched.settings.fit.response_s * layout.rate_hz))
     lags = np.arange(-grid.n_before, n_after + 1)
     basis = _basis(len(lags), max(1, int(layout.rate_hz // KNOTS_HZ)))
-    kind = _kinds(epoched)
-    n_kinds, n_knots = int(kind.max()) + 1, basis.shape[1]
-    if n_kinds * n_knots > MOST_COEFFICIENTS:
+    adds, deviant = _waveforms(epoched)
+    n_waveforms, n_knots = adds.shape[1], basis.shape[1]
+    if n_waveforms * n_knots > MOST_COEFFICIENTS:
         raise InputError(
-            f"fit.overlap would need {n_kinds * n_knots:,} coefficients for {n_kinds} kinds of "
-            f"stimulus, and the limit is {MOST_COEFFICIENTS:,}. Shorten fit.response_s, or group "
-            "sounds with paradigm.same_sound."
+            f"fit.overlap would need {n_waveforms * n_knots:,} coefficients for {n_waveforms} "
+            f"kinds of stimulus, and the limit is {MOST_COEFFICIENTS:,}. Shorten the epoch and "
+            "fit.response_s, or group sounds with paradigm.same_sound."
         )
     trials = [np.flatnonzero(epoched.run == number + 1) for number in range(len(runs))]
-    spread = sparse.block_diag([basis] * n_kinds, format="csr")
+    spread = sparse.block_diag([basis] * n_waveforms, format="csr")
     designs = [
-        _design(_onsets(run), kind[own], n_kinds, lags, len(run.data)) @ spread
+        _design(_onsets(run), adds[own], lags, len(run.data)) @ spread
         for run, own in zip(runs, trials, strict=True)
     ]
 
     ok, span = epoched.status == "ok", lags[: len(grid.times_s)]
     serves = (epoched.good | np.concatenate([run.flat for run in runs])) & ok[:, None]
     patterns, pattern_of = np.unique(serves, axis=1, return_inverse=True)
-    coefficients = np.zeros((n_kinds * n_knots, len(layout.names)))
-    shared_is_known = None
+    coefficients = np.zeros((n_waveforms * n_knots, len(layout.names)))
+    inflation: FloatArray = np.empty(0)
     for number in np.argsort(-patterns.sum(axis=0)):
         channels, usable = np.flatnonzero(pattern_of == number), patterns[:, number]
         covered = [
@@ -58,36 +62,38 @@ def remove_overlap(epoched: Epoched, runs: Sequence[Run]) -> None:
             for run, own in zip(runs, trials, strict=True)
         ]
         gram, products, norms = _normal_equations(runs, designs, covered, channels)
-        if shared_is_known is None:
-            shared_is_known = _judge(gram, n_knots)
-        coefficients[:, channels] = linalg.solve(gram, products, assume_a="pos") / norms[:, None]
-    if not shared_is_known:
-        coefficients[:n_knots] = 0
-        text = (
-            "The intervals vary too little to separate the response that all stimuli share from "
-            "its own overlap. Differences and model fits are corrected; the averages of standards "
-            "and of deviants still hold the tail of a standard."
-        )
-        epoched.notices.append(Notice("info", "overlap", text))
+        factor = linalg.cho_factor(gram)
+        coefficients[:, channels] = linalg.cho_solve(factor, products) / norms[:, None]
+        if not len(inflation):  # on the channels with the most trials
+            probes = _probes(epoched, len(lags))
+            inflation = _inflation(factor, norms, basis.T @ probes, adds[usable])
+            inflation /= np.linalg.norm(probes, axis=0)
+    worst = inflation.max(axis=1)
+    coefficients[np.repeat(worst > MOST_INFLATION, n_knots)] = 0
+    epoched.notices.append(_account(worst, deviant))
 
-    waves = (spread @ coefficients).reshape(n_kinds, len(lags), -1)[:, : len(span)].copy()
-    waves[1:] += waves[0]
+    waves = (spread @ coefficients).reshape(n_waveforms, len(lags), -1)[:, : len(span)]
     settings = epoched.settings.epochs
     for run, own, design in zip(runs, trials, designs, strict=True):
         for row in np.flatnonzero(ok[own]):
             at, trial = run.sample[row], own[row]
-            others = design[at + span[0] : at + span[-1] + 1] @ coefficients - waves[kind[trial]]
+            others = design[at + span[0] : at + span[-1] + 1] @ coefficients
+            others -= waves[adds[trial]].sum(axis=0)
             cleaned = clean_epoch(others, run.good[row], layout, grid, settings, flat=run.flat[row])
             epoched.samples[trial] -= cleaned.samples
 
 
-def _kinds(epoched: Epoched) -> IntArray:
-    """A number for each sound in each role; 0 for the commonest."""
-    keys = [f"{stimulus.role} {stimulus.item}" for stimulus in epoched.stimuli]
-    if epoched.settings.paradigm.roving:  # there the role matters, and the sounds are many
-        keys = [stimulus.role for stimulus in epoched.stimuli]
-    _, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return np.argsort(np.argsort(-counts, kind="stable"))[kind]
+def _waveforms(epoched: Epoched) -> tuple[BoolArray, BoolArray]:
+    """Which waveforms each stimulus adds (n, n_waveforms), and which are those of deviants."""
+    roving = bool(epoched.settings.paradigm.roving)  # there the role matters, not the sound
+    kinds = [(one.block_name, one.role, 0 if roving else one.item) for one in epoched.stimuli]
+    columns: dict[tuple[Any, ...], BoolArray] = {}
+    for kind, _ in Counter(kinds).most_common():
+        key = kind if kind[:1] in columns else kind[:1]
+        columns[key] = np.array([other[: len(key)] == key for other in kinds])
+    return np.column_stack(list(columns.values())), np.array(
+        ["deviant" in key[1:] for key in columns]
+    )
 
 
 def _onsets(run: Run) -> IntArray:
@@ -106,14 +112,14 @@ def _basis(n_lags: int, step: int) -> Any:
     return sparse.csr_array(np.maximum(1 - np.abs(np.arange(n_lags)[:, None] - knots) / step, 0))
 
 
-def _design(onsets: IntArray, kind: IntArray, n_kinds: int, lags: IntArray, n_samples: int) -> Any:
-    """(n_samples, n_kinds × n_lags): which lag of which waveform each sample holds."""
-    rows = np.append(onsets, onsets[kind > 0])[:, None] + lags
-    waveform = np.append(np.zeros_like(kind), kind[kind > 0])
+def _design(onsets: IntArray, adds: BoolArray, lags: IntArray, n_samples: int) -> Any:
+    """(n_samples, n_waveforms × n_lags): which lag of which waveform each sample holds."""
+    stimulus, waveform = np.nonzero(adds)
+    rows = onsets[stimulus, None] + lags
     columns = waveform[:, None] * len(lags) + np.arange(len(lags))
     inside = (rows >= 0) & (rows < n_samples)
     entries = np.ones(inside.sum()), (rows[inside], columns[inside])
-    return sparse.csr_array(entries, shape=(n_samples, n_kinds * len(lags)))
+    return sparse.csr_array(entries, shape=(n_samples, adds.shape[1] * len(lags)))
 
 
 def _covered(onsets: IntArray, span: IntArray, n_samples: int) -> BoolArray:
@@ -143,13 +149,42 @@ def _normal_equations(
     return gram / np.outer(norms, norms) + np.diag(rare + RIDGE), products / norms[:, None], norms
 
 
-def _judge(gram: FloatArray, n_shared: int) -> bool:
-    """Whether the shared waveform can be estimated. The others must be."""
-    shared, cross = gram[:n_shared, :n_shared], gram[:n_shared, n_shared:]
-    others = gram[n_shared:, n_shared:] - cross.T @ linalg.solve(shared, cross, assume_a="pos")
-    if linalg.eigvalsh(others, subset_by_index=(0, 0))[0] < LEAST_INFORMATION:
+def _probes(epoched: Epoched, n_lags: int) -> FloatArray:
+    """(n_lags, n_probes): means over consecutive stretches of the epoch, less the baseline's."""
+    grid = epoched.grid
+    n_probes = max(1, round(grid.times_s[-1] / PROBE_S))
+    probes = np.zeros((n_lags, n_probes))
+    for number, lags in enumerate(
+        np.array_split(np.arange(grid.n_before, len(grid.times_s)), n_probes)
+    ):
+        probes[lags, number] = 1 / len(lags)
+    probes[: grid.n_before] -= 1 / max(grid.n_before, 1)
+    return probes
+
+
+def _inflation(factor: Any, norms: FloatArray, probes: FloatArray, adds: BoolArray) -> FloatArray:
+    """(n_waveforms, n_probes): the SD of each estimate, in units of that with no overlap."""
+    together = adds.T.astype(float) @ adds
+    alone = linalg.pinvh(together).diagonal()
+    asked = linalg.block_diag(*[probes] * len(alone)) / norms[:, None]
+    variance = (asked * linalg.cho_solve(factor, asked)).sum(axis=0).reshape(len(alone), -1)
+    return np.sqrt(variance / np.where(together.diagonal() > 0, alone, 1e-12)[:, None])
+
+
+def _account(inflation: FloatArray, deviant: BoolArray) -> Notice:
+    removed = inflation <= MOST_INFLATION
+    if not (removed[deviant] if deviant.any() else removed).any():
         raise InputError(
             "The order and timing of the stimuli are too regular to separate overlapping "
             "responses. Shorten fit.response_s, or switch fit.overlap off."
         )
-    return bool(linalg.eigvalsh(shared, subset_by_index=(0, 0))[0] >= LEAST_INFORMATION)
+    of_differences = inflation[removed & deviant].max(initial=1)
+    text = (
+        f"With overlap removed, true standard errors are up to {of_differences:.2f} times those "
+        f"shown for differences, and {inflation[removed].max():.2f} times for averages."
+    )
+    if not removed.all():
+        whose = "What stimuli share" if removed[deviant].all() else "Some deviants' overlap"
+        text += f" {whose} was left in, as order and timing vary too little to separate it."
+    harmless = removed[deviant].all() and of_differences < NOTABLE_INFLATION
+    return Notice("info" if harmless else "warning", "overlap", text)

@@ -79,6 +79,8 @@ def goodness_of_fit(rows: pd.DataFrame, snr: pd.DataFrame, unit: str) -> Figure:
     explained.plot(ms, 100 * rows.r_squared, color=colour, label="R²")
     explained.plot(ms, 100 * rows.r_squared_max, color=style.INK, lw=0.8, ls="--", label="R²max")
     explained.set(title="Variance explained", ylabel="%", xlabel=TIME)
+    # Where a model hardly tells deviants from standards, R²max is mostly noise, and huge.
+    explained.set_ylim(0, min(explained.get_ylim()[1], 200 * rows.r_squared.max() + 0.01))
     explained.legend()
     ratio.plot(1e3 * snr.time, snr.snr, color=style.CONDITIONS["difference"])
     ratio.set(title="Signal-to-noise ratio", ylabel="(difference ÷ single-trial SD)²")

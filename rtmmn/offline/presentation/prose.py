@@ -11,6 +11,7 @@ from rtmmn.offline.analyses.patterns import LONGEST, tree_window_s
 from rtmmn.offline.analyses.time_constants import SEARCHED
 from rtmmn.offline.loading.epoched import Epoched
 from rtmmn.offline.result import FitResult
+from rtmmn.output import wording
 from rtmmn.output.run_report import SCORES
 
 
@@ -35,7 +36,8 @@ def headlines(result: FitResult) -> list[str]:
             f"Contrast {row.contrast}: {row.amplitude:+.2f} ± {row.amplitude_sme:.2f} {unit} on "
             f"the ROI from {span(row.start, row.end)}{where}."
         )
-    lines.append(f"On each trial's one amplitude: {summary['best_family']}.")
+    best = wording.best_family(summary["families_over_latencies"])
+    lines.append(f"Best family on the ROI, over all latencies. {best}.")
     if summary["excluded"]:
         lines.append(f"Excluded from group analyses. {summary['excluded']}")
     return lines
@@ -89,6 +91,7 @@ def _signal(result: FitResult) -> list[str]:
         "The responses to neighbouring stimuli were estimated by regression on the continuous "
         "signal, with a waveform for each kind of stimulus, and subtracted from each epoch."
         * settings.fit.overlap,
+        *(notice.text for notice in epoched.notices if notice.topic == "overlap"),
         f"The region of interest (ROI) was {', '.join(summary['roi'])}."
         if len(layout.roi) < len(names)
         else "The region of interest (ROI) was all channels.",

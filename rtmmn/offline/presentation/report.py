@@ -20,6 +20,7 @@ from rtmmn.output.report import Report, shown
 MOST_CONTRASTS = 12
 MOST_MAPS = 4
 MOST_TREES = 3  # predicted ones, beside the observed
+GRAVE = ("lost", "intervals", "overlap", "filter")  # warnings that head the report
 STRONG = np.log(BANDS[1][0])
 
 
@@ -53,7 +54,7 @@ def _overview(report: Report, result: FitResult) -> None:
     summary = result.summary
     report.section("Summary")
     for notice in result.epoched.notices:
-        if notice.level == "error" or notice.topic in ("lost", "intervals"):
+        if notice.level == "error" or (notice.level == "warning" and notice.topic in GRAVE):
             report.warning(notice.text)
     report.facts(
         {

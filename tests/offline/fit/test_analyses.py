@@ -120,7 +120,9 @@ def test_the_gaussian_check_finds_a_negativity_and_refuses_a_positivity():
     times_s = np.arange(-0.1, 0.5, 0.004)
     found = gaussian_check(times_s, 0.5 - 2 * bump(times_s, 0.17, 0.03), (0.1, 0.2))
     assert list(found.values()) == pytest.approx([1, 0.5, -2, 0.17, 0.03], rel=0.04)
-    assert not gaussian_check(times_s, 2 * bump(times_s, 0.15, 0.04), (0.1, 0.2))["has_mmn"]
+    assert not gaussian_check(times_s, 2 * bump(times_s, 0.17, 0.02), (0.1, 0.2))["has_mmn"]
+    before_p3a = 6 * bump(times_s, 0.27, 0.04) - bump(times_s, 0.15)
+    assert gaussian_check(times_s, before_p3a, (0.1, 0.2))["has_mmn"]
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_regression_removes_the_neighbours_responses(tmp_path, jitter_s, rate_hz
     roi, times_s = corrected.roi(corrected.samples), corrected.grid.times_s
     standard, deviant = (roi[sequence == kind].mean(axis=0) for kind in (0, 1))
     assert deviant - standard == pytest.approx(10 * bump(times_s, 0.45), abs=0.35)
-    assert any(notice.topic == "overlap" for notice in corrected.notices) == (not jitter_s)
+    assert ("was left in" in corrected.notices[-1].text) == (not jitter_s)
     if jitter_s:
         assert standard == pytest.approx(-3 * bump(times_s, 0.1), abs=0.3)
 
