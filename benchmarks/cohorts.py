@@ -106,7 +106,7 @@ def stages(folder: Path) -> Iterator[Figure]:
         near = omega == float(expected) or abs(omega / float(expected) - 1) < 0.25
         ours = f"{row.winner}, ω = {omega:g}, PXP = {row.protected_exceedance:.2f}"
         yield Figure(
-            f"18 participants: {row.window}", ours, "", truth, row.winner == family and near
+            f"18 participants: {row.window}", ours, "", truth, bool(row.winner == family and near)
         )
 
 

@@ -11,6 +11,7 @@ import rtmmn
 from rtmmn.offline.group.analysis import analyse_group
 from rtmmn.output.folder import read_table, write_table
 from rtmmn_apps.cli import main
+from tests.lab import CODES, Lab
 from tests.offline.group_folders import MODELS, TIMES_S, write_cohort, write_participant
 
 QUICK = {"group.recovery": False, "group.permutations": 0}
@@ -202,3 +203,44 @@ def test_clusters_are_mnes_and_survive_bad_flat_and_shuffled_channels(tmp_path):
     assert found.p.item() == pytest.approx(2 / 2**8)  # no other choice of signs does as well
     saved = result.save(tmp_path / "out") / "grand-average-1-ave.fif"
     assert np.abs(mne.read_evokeds(saved, verbose="error")[0].data).max() < 6e-6
+
+
+def test_meg_neighbours_come_from_the_helmets_template(tmp_path):
+    write_cohort(tmp_path, 6, models=MODELS[:3], n_trials=60)
+    template, names = mne.channels.read_ch_adjacency("neuromag306mag")
+    layout = mne.channels.read_layout("Vectorview-mag")
+    info = mne.create_info(layout.names[::-1], 100, "mag")
+    for channel, place in zip(info["chs"], layout.pos[::-1], strict=True):
+        channel["loc"][:3] = [*place[:2], 0.1]
+    patch = [names[i].replace("MEG", "MEG ") for i in template.toarray()[40].nonzero()[0]]
+    tesla = np.random.default_rng(1).normal(0, 1e-15, (6, 102, 4))
+    tesla[:, [info.ch_names.index(name) for name in patch], 2] += 50e-15
+    for folder, own in zip(sorted(tmp_path.iterdir()), tesla, strict=True):
+        mne.EvokedArray(own, info, comment="2").save(folder / "differences-ave.fif")
+    wave = analyse_group(tmp_path, overrides={"group.recovery": False}).scalp[0]
+
+    assert set(np.array(wave.channels)[wave.significant[2]]) >= set(patch)
+    assert wave.difference.max() == pytest.approx(52, abs=3)
+
+
+def test_folders_from_fit_and_from_replay_are_both_understood(tmp_path):
+    fits = []
+    for seed in range(3):
+        path = Lab(n_trials=150, seed=seed).write(tmp_path / f"{seed}.xdf")
+        run = rtmmn.replay if seed == 2 else rtmmn.fit
+        fits.append(run(path, models="mmn27", out=tmp_path / "in" / str(seed), **CODES))
+    result = analyse_group(tmp_path / "in")
+
+    summed = sum(
+        read_table(path).set_index(["model", "time"]).log_bayes_factor
+        for path in tmp_path.glob("in/*/evidence.tsv")
+    )
+    ours = result.tables["models"].set_index(["model", "time"]).log_bayes_factor
+    assert ours["DD"].to_numpy() == pytest.approx(summed["DD"].loc[0:].to_numpy())
+    assert result.tables["winners"].tpr.notna().any()
+    assert len(result.scalp[0].labels) == 2
+    trees = [fit.patterns.set_index("pattern").amplitude for fit in fits[:2]]
+    tree = result.tables["patterns"].set_index("pattern").amplitude
+    assert tree["BBA"] == pytest.approx((trees[0]["BBA"] + trees[1]["BBA"]) / 2)
+    assert ["causal filters" in note for note in result.notes].count(True) == 1
+    assert "Local patterns" in (result.save(tmp_path / "out") / "report.html").read_text("utf-8")

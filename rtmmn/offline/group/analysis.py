@@ -16,6 +16,7 @@ from rtmmn.offline.group.cohort import Cohort, Overrides
 from rtmmn.offline.group.comparison import Evidence
 from rtmmn.offline.group.conditions import condition_table
 from rtmmn.offline.group.folders import Paths, spread
+from rtmmn.offline.group.patterns import pattern_tables
 from rtmmn.offline.group.reliability import LEAST_PPV, Reliability
 from rtmmn.offline.group.statistics import goodness_of_fit, time_constant_trends
 from rtmmn.offline.tidy import tidy
@@ -123,6 +124,7 @@ def analyse_group(
     tables["snr_subsets"] = _subset_table(cohort, latencies)
     tables["goodness_of_fit"] = goodness_of_fit(cohort, latencies)
     tables["conditions"] = condition_table(cohort, notes)
+    tables["patterns"], tables["pattern_fits"] = pattern_tables(cohort)
     if windows:
         tables["window_trends"] = time_constant_trends(windows)
     notes += _cautions(cohort, tables)
@@ -235,7 +237,7 @@ def _cautions(cohort: Cohort, tables: dict[str, pd.DataFrame]) -> list[str]:
             notes.append(
                 f"The null is not among the candidates, and fits better than the leader in "
                 f"{n_empty} of {len(points)} {'windows' if 'window' in points else 'latencies'}: "
-                "those with a negative ln BF against it."
+                "those with a negative ln BF for a response."
             )
     if len(cohort.participants) == 1:
         notes.append("There is one participant, so nothing here speaks about a population.")

@@ -150,6 +150,7 @@ class Evidence:
             fixed_winner=names[fixed.argmax(axis=0)],
             random_winner=names[family["expected_frequency"].argmax(axis=0)],
             log_bayes_factor=fixed[at],
+            response_log_bayes_factor=fixed[names != "null"].max(axis=0),
             fixed_probability=family["fixed_probability"][at],
             runner_up=names[rivals.argmax(axis=0)],
             log_bayes_factor_against_runner_up=lead,

@@ -49,7 +49,7 @@ def subsets(table: pd.DataFrame, measure: str, step_s: float) -> Figure:
         counts = axes.twinx()
         counts.plot(1e3 * each.time, each.n_participants, ".", color=style.INK, markersize=4)
         counts.set(ylabel="Participants", ylim=(0, 1.08 * table.n_participants.max()))
-        counts.yaxis.get_major_locator().set_params(integer=True, nbins=3)
+        counts.set_yticks([0, table.n_participants.max()])
     column[-1, 0].set_xlabel(LATENCY)
     _legend(figure, table.family)
     return figure
@@ -80,7 +80,7 @@ def bayes_factors(cohort: Cohort, evidence: Evidence) -> Figure:
 
 @styled
 def by_latency(table: pd.DataFrame, lines: dict[str, str], label: str, level: float) -> Figure:
-    """Columns of a table over time, with a dashed reference level."""
+    """Columns of a table over time, with a dashed level: 0, or a probability."""
     figure, axes = new_figure(height_in=2.3)
     for column, name in lines.items():
         axes.plot(1e3 * table.time, table[column], ".-", label=name)
@@ -88,6 +88,8 @@ def by_latency(table: pd.DataFrame, lines: dict[str, str], label: str, level: fl
     axes.set(xlabel=LATENCY, ylabel=label, xmargin=0.01)
     axes.update_datalim([(1e3 * time_s, level) for time_s in table.time])
     axes.autoscale_view()
+    if level:  # a probability
+        axes.set_ylim(0, 1.03)
     if len(lines) > 1:
         figure.legend(loc="outside lower center", ncols=len(lines))
     return figure
@@ -148,14 +150,16 @@ def windows(evidence: Evidence) -> Figure:
 def goodness_of_fit(table: pd.DataFrame) -> Figure:
     has_ratio = table.ratio.notna().any()
     figure, row = new_figure(1, 1 + has_ratio, height_in=2.9, sharex=True, squeeze=False)
+    for axes in row[0]:
+        axes.set_xmargin(0.03)
     times_ms, colours = 1e3 * table.time, [family_colour(name) for name in table.model]
     row[0, 0].scatter(times_ms, 100 * table.r_squared, c=colours, s=16)
-    row[0, 0].set(xlabel=LATENCY, ylabel="R² (%)", ylim=(0, None), xmargin=0.03)
+    row[0, 0].set(xlabel=LATENCY, ylabel="R² (%)", ylim=(0, None))
     if has_ratio:
         row[0, 1].vlines(times_ms, table.ratio_low, table.ratio_high, colors=colours, alpha=0.5)
         row[0, 1].scatter(times_ms, table.ratio, c=colours, s=16)
         row[0, 1].axhline(1, color=style.MUTED, lw=0.8, linestyle="--")
-        row[0, 1].set(xlabel=LATENCY, ylabel="R² ÷ R²max", yscale="log")
+        row[0, 1].set(xlabel=LATENCY, ylabel="R² ÷ R²max", yscale="log", ylim=(0.2, 5))
         row[0, 1].set_yticks([0.25, 0.5, 1, 2, 4], ["0.25", "0.5", "1", "2", "4"])
     _legend(figure, [name.partition("_")[0] for name in table.model])
     return figure

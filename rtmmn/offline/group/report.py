@@ -7,10 +7,15 @@ from rtmmn.config.load import as_toml
 from rtmmn.offline.group import figures, reliability, waves
 from rtmmn.offline.group.analysis import GroupResult
 from rtmmn.offline.group.wording import EFFECTS, WINNERS_EXPLAINED, methods, span_ms, winner_rows
+from rtmmn.offline.presentation.figures import trees
 from rtmmn.output.report import Report
 
 PALE = "Pale bars are inconclusive."
-MOST_WAVES = 12
+MAPS = (
+    " It is pale outside clusters with p < 0.05. A map averages one cluster's span on a scale of "
+    "its own, and dots its channels."
+)
+MOST_WAVES, MOST_TREES = 12, 3
 
 
 def group_report(result: GroupResult) -> Report:
@@ -51,6 +56,7 @@ def group_report(result: GroupResult) -> Report:
     _evidence(report, result)
     _checks(report, result)
     _waves(report, result)
+    _patterns(report, result)
 
     report.section("Participants")
     listed = tables["participants"].dropna(axis=1, how="all")
@@ -167,7 +173,9 @@ def _waves(report: Report, result: GroupResult) -> None:
         report.figure(
             figures.roi_wave(wave, unit),
             f"Contrast “{wave.name}” on the ROI: the mean of {len(wave.labels)} participants ± one "
-            "standard error. Thin lines are participants; grey marks clusters with p < 0.05.",
+            "standard error. Thin lines are participants."
+            + " Grey marks clusters with p < 0.05."
+            * bool(wave.clusters),
         )
     if "amplitude_tests" in tables:
         report.table(
@@ -178,8 +186,7 @@ def _waves(report: Report, result: GroupResult) -> None:
     for wave in result.scalp[:MOST_WAVES]:
         report.figure(
             figures.scalp_wave(wave, unit),
-            f"Contrast “{wave.name}” on every channel, pale outside clusters with p < 0.05. Each "
-            "map averages one cluster's span on a scale of its own, and dots its channels.",
+            f"Contrast “{wave.name}” on every channel." + MAPS * bool(wave.clusters),
         )
     if "clusters" in tables:
         report.table(
@@ -187,6 +194,26 @@ def _waves(report: Report, result: GroupResult) -> None:
             "Each test's largest cluster, and all with p < 0.05. A p value is corrected within its "
             "test. It says that the responses differ, not exactly when or where.",
         )
+
+
+def _patterns(report: Report, result: GroupResult) -> None:
+    if "patterns" not in result.tables:
+        return
+    report.section("Local patterns")
+    fits = result.tables["pattern_fits"].dropna().sort_values("r", ascending=False)
+    fits = fits.drop_duplicates("family").head(MOST_TREES)
+    conditions = result.tables["patterns"].groupby("condition", sort=False)
+    for condition, rows in list(conditions)[:MOST_WAVES]:
+        heard = rows.set_index("pattern").n_trials.reindex(["A", "B"], fill_value=0)
+        pool = heard.min() > 0.4 * heard.sum()
+        letters = "X and Y stand for either sound" if pool else "A is the deviant"
+        report.figure(
+            trees(rows, fits.model.tolist(), result.cohort.unit, pool=pool),
+            f"The mean of {rows.n_participants.max()} participants' trees in the condition "
+            f"“{condition}”, beside those of the best matching families. {letters}, and the last "
+            "letter evoked the response.",
+        )
+    report.table(fits, "Each of these models' correlation with the longest patterns.")
 
 
 def _cluster_rows(clusters: pd.DataFrame) -> dict[str, object]:

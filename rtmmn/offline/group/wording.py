@@ -8,7 +8,9 @@ from rtmmn.offline.group import reliability
 from rtmmn.offline.group.analysis import GroupResult
 
 _COLUMNS = (
-    " Figures are medians over each span. TPR is how often simulated groups like this one select "
+    " “mixed” means that participants differ, and “null?” that the null leads, though not "
+    "conclusively throughout. Figures are medians over each span. “ln BF, response” sets the best "
+    "other family against the null. TPR is how often simulated groups like this one select "
     "that family when it is true, and PPV how often it is true when selected. A winner with a low "
     "PPV may well be another family in disguise."
 )
@@ -39,25 +41,30 @@ def winner_rows(winners: pd.DataFrame, step_s: float = 0) -> pd.DataFrame:
     if "window" in winners:
         spans = [winners.iloc[[row]] for row in range(len(winners))]
     else:
-        # Between families that fit about equally well, the lead changes at every latency.
-        outcome = winners.winner.where(winners.conclusive | (winners.winner == "null"), "")
+        outcome = _outcomes(winners)
         changes = (outcome != outcome.shift()) | (winners.time.diff() > 1.5 * step_s)
-        changes |= winners.conclusive != winners.conclusive.shift()
         spans = [rows for _, rows in winners.groupby(changes.cumsum())]
     return pd.DataFrame(map(_row, spans))
 
 
+def _outcomes(winners: pd.DataFrame) -> pd.Series:
+    """Between families that fit about equally well the lead keeps changing, so none is named."""
+    mixed = winners.log_bayes_factor_fixed_against_random < 0
+    outcome = mixed.map({True: "mixed", False: "inconclusive"})
+    quiet = (winners.winner == "null") & (winners.fixed_winner == "null")
+    return winners.winner.where(winners.conclusive | quiet, outcome)
+
+
 def _row(rows: pd.DataFrame) -> dict[str, Any]:
-    leader = rows.winner.mode()[0]
-    led = rows[rows.winner == leader]
+    outcome, led = _outcomes(rows).iloc[0], rows[rows.winner == rows.winner.mode()[0]]
     if "window" in rows:
         row = {"Window": rows.window.iloc[0], "ms": span_ms(rows.start.min(), rows.end.max())}
     else:
         row = {"Latency (ms)": span_ms(rows.time.min(), rows.time.max())}
     row |= {
-        "Winner": leader if rows.conclusive.all() else "inconclusive",
+        "Winner": outcome + "?" * (outcome == "null" and not rows.conclusive.all()),
         "Best model": led.best_model[led.log_bayes_factor.idxmax()],
-        "ln BF, null": round(led.log_bayes_factor.median(), 1),
+        "ln BF, response": round(rows.response_log_bayes_factor.median(), 1),
         "ln BF, runner-up": round(led.log_bayes_factor_against_runner_up.median(), 1),
         "P": round(led.fixed_probability.median(), 2),
         "PXP": round(led.protected_exceedance.median(), 2),
