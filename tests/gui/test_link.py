@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from shutil import which
 
 import psutil
 import pytest
@@ -162,3 +163,27 @@ def test_when_qt_aborts_it_says_what_to_install(session, monkeypatch, tmp_path):
     (notice,) = session.consumers[0].notices
     assert 'platform plugin "absent"' in notice.text
     assert "apt install libgl1" in notice.text
+
+
+@pytest.mark.skipif(not (which("Xvfb") and which("xdotool")), reason="Needs Xvfb and xdotool.")
+def test_on_a_real_display_a_menu_opens_and_closing_ends_the_run(session, monkeypatch):
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1366x768x24"]
+    with subprocess.Popen([*command, "-dpi", "96"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            monkeypatch.setenv("DISPLAY", f":{server.stdout.readline().strip()}")
+            monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
+            with running(session, stay_open=True) as (window, _):
+                panels_button = ["mousemove", "1245", "18", "click", "1", "sleep", "0.5"]
+                subprocess.run(["xdotool", *panels_button, "key", "Escape"], check=True)
+                wait_for(
+                    lambda: (
+                        subprocess.run(["xdotool", "key", "ctrl+q"]).returncode
+                        or window.child.process.poll() is not None
+                    )
+                )
+        finally:
+            server.terminate()
+
+    assert window.child.process.returncode == 0
+    assert session.result.summary["n_trials"] < N_TRIALS
+    assert session.consumers[0].notices == []

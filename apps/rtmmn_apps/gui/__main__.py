@@ -17,10 +17,14 @@ def main() -> None:
     inbox: SimpleQueue[Any] = SimpleQueue()
     pipe = join_parent(inbox.put)
 
+    from pyqtgraph.util.garbage_collector import GarbageCollector
+
     from rtmmn_apps.gui.theme import application
     from rtmmn_apps.gui.window import Window
 
     app = application()
+    # Qt crashes if a widget is freed by another thread, as Python's own collector might do.
+    _collector = GarbageCollector()
     window = Window(inbox.get(), pipe.send)
     reported: set[str] = set()
 

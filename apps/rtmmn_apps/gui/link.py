@@ -97,7 +97,7 @@ class Link(Consumer):
         if status == 0:  # the operator closed it
             session.stop()
             return
-        self._notices.put(self._failure(status))
+        self._notices.put(self._failure())
         if isinstance(session, Replay):
             session.speed, session.paused = math.inf, False
 
@@ -127,9 +127,8 @@ class Link(Consumer):
         values = np.concatenate([block.values[::step] for block in frame.signal])
         return replace(frame, signal=(Signal(times, values),))
 
-    def _failure(self, status: int) -> Notice:
-        said = self.child.said()
-        cause = said[-1] if said else f"exit status {status}"
+    def _failure(self) -> Notice:
+        said, cause = self.child.said(), self.child.cause()
         onward = "The run carries on in the terminal."
         if self._started:
             return Notice("error", "window", f"The window crashed ({cause}). {onward}")

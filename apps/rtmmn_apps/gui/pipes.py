@@ -64,6 +64,13 @@ class Child:
         """Its last lines on standard error."""
         return [line.decode(errors="replace").strip() for line in list(self._said) if line.strip()]
 
+    def cause(self) -> str:
+        """Why it ended, if not in order."""
+        status, said = self.process.wait(), self.said()
+        if status < 0:
+            return signal.strsignal(-status) or f"signal {-status}"
+        return said[-1] if said else f"exit status {status}"
+
     def _listen(self, errors: IO[bytes]) -> None:
         with errors:
             self._said.extend(errors)

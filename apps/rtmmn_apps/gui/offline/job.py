@@ -80,7 +80,5 @@ class Job:
             self.child.pipe.send(order)
             while True:
                 self.news.put(self.child.pipe.receive())
-        status, said = self.child.finish(), self.child.said()
-        if status:
-            cause = said[-1] if said else f"exit status {status}"
-            self.news.put(Failure(f"The fit ended unexpectedly ({cause})."))
+        if self.child.finish():
+            self.news.put(Failure(f"The fit ended unexpectedly ({self.child.cause()})."))

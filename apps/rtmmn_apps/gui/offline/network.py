@@ -20,14 +20,16 @@ N_MODES, N_MODELS, MOST_SOURCES = 3, 6, 8
 
 def network_view(fit: NetworkFit, source: str) -> QWidget:
     times_ms, modes, sources = 1e3 * fit.times_s, plots.canvas(), plots.canvas()
-    reach = max(np.abs(fit.observed_uv).max(), np.abs(fit.predicted_uv).max())
-    for mode in range(min(N_MODES, fit.observed_uv.shape[2])):
-        plot = plots.add_plot(modes, 0, mode, x=plots.LATENCY, y=f"Mode {mode + 1} (µV)")
+    reach = np.array([fit.observed_uv, fit.predicted_uv])
+    largest = np.argsort(-np.square(fit.observed_uv).sum(axis=(0, 1)))[:N_MODES]
+    for index, mode in enumerate(largest):
+        plot = plots.add_plot(modes, 0, index, x=plots.LATENCY, y=f"Mode {mode + 1} (µV)")
         _draw_roles(plot, times_ms, fit.predicted_uv[..., mode], reach)
         for role, observed in zip(ROLES, fit.observed_uv[..., mode], strict=True):
             plots.add_dots(plot, "o", 3.5, CONDITIONS[role]).setData(times_ms, observed)
+    sources.ci.setSpacing(16)
     shown = list(fit.sources.items())[:MOST_SOURCES]
-    reach = max(np.abs(activity).max() for _, activity in shown)
+    reach = np.array([activity for _, activity in shown])
     for index, (name, activity) in enumerate(shown):
         plot = plots.add_plot(
             sources, 0, index, x=f"{name} (ms)", y="Arbitrary units" * (not index)
@@ -40,7 +42,7 @@ def network_view(fit: NetworkFit, source: str) -> QWidget:
         [("━", CONDITIONS[role], role) for role in ROLES]
         + [("•", MUTED, "observed"), ("━", MUTED, "predicted")]
     )
-    notes.say(" ".join(fit.notes))
+    notes.say(" ".join(reversed(fit.notes)))  # cautions about the fit come last
     title = f"DCM of {source}: {fit.explained_variance:.0%} of the variance explained"
     likeliest = dict(sorted(fit.models.items(), key=lambda item: -item[1])[:N_MODELS])
     return row(
@@ -50,7 +52,7 @@ def network_view(fit: NetworkFit, source: str) -> QWidget:
             stretch={0: 6, 1: 5},
         ),
         column(
-            sheet("Is it modulated by deviance?", _bars(fit.families)),
+            sheet("Connections changed by deviance", _bars(fit.families)),
             sheet("The likeliest models", _bars(likeliest)),
             stretch={0: 6, 1: 5},
         ),
@@ -58,11 +60,11 @@ def network_view(fit: NetworkFit, source: str) -> QWidget:
     )
 
 
-def _draw_roles(plot: Any, times_ms: FloatArray, by_role: FloatArray, reach: float) -> None:
+def _draw_roles(plot: Any, times_ms: FloatArray, by_role: FloatArray, reach: FloatArray) -> None:
     plots.add_rule(plot, 0)
     for role, values in zip(ROLES, by_role, strict=True):
         plots.add_curve(plot, CONDITIONS[role]).setData(times_ms, values)
-    plot.setYRange(-reach, reach)
+    plot.setYRange(reach.min(), reach.max())
 
 
 def _bars(probabilities: Mapping[str, float]) -> QWidget:
