@@ -36,10 +36,14 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _window_in_epoch(self) -> Self:
-        window, epochs = self.evidence.amplitude_window_s, self.epochs
-        if window and not (epochs.tmin_s <= window[0] and window[1] <= epochs.tmax_s):
-            raise ValueError(
-                f"evidence.amplitude_window_s must lie within the epoch, {epochs.tmin_s:g} to "
-                f"{epochs.tmax_s:g} s."
-            )
+        first_s, last_s = self.epochs.tmin_s, self.epochs.tmax_s
+        searched_from_s = self.verdict.window_s[0] if self.verdict.window_s else 0.0
+        windows = {
+            "evidence.amplitude_window_s": self.evidence.amplitude_window_s,
+            "stop.error_window_s": self.stop.error_window_s if self.stop.error_uv else None,
+            "the start of verdict.window_s": (searched_from_s, searched_from_s),
+        }
+        for name, window in windows.items():
+            if window and not (first_s <= window[0] and window[1] <= last_s):
+                raise ValueError(f"{name} must lie within the epoch, {first_s:g} to {last_s:g} s.")
         return self

@@ -172,7 +172,11 @@ class Analysis:
             log_bayes_factor=float(detector.contrast_log_bayes_factors[index]) if detector else 0.0,
             detected_at_trial=self._contrast_found_at[index],
             location=detector.location(index) if detector else None,
-            outlook=outlook(self._rules, detector, index, n_trials=self.n_trials)
-            if detector
-            else Outlook(),
+            outlook=self._outlook(index),
         )
+
+    def _outlook(self, contrast: int) -> Outlook:
+        if self._detector is None:
+            return Outlook()
+        found = outlook(self._rules, self._detector, contrast, n_trials=self.n_trials)
+        return replace(found, text=found.text.replace("µV", self._layout.unit))

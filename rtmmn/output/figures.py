@@ -21,7 +21,7 @@ def waves_figure(
     """Standard and deviant, and their difference, each ± one standard error."""
     figure, (left, right) = new_figure(1, 2, sharey=True)
     for axes, name in [(left, "standard"), (left, "deviant"), (right, "difference")]:
-        part = getattr(wave, name, wave)
+        part: Any = getattr(wave, name, wave)
         mean, error = np.broadcast_arrays(part.mean, part.standard_error, times_s)[:2]
         label = "deviant − standard" if part is wave else f"{name} (n = {part.n:.0f})"
         colour = style.CONDITIONS[name]

@@ -39,6 +39,8 @@ def verdict(detected_at_trial: int | None, log_bayes_factor: float) -> str:
 
 
 def best_family(probabilities: Mapping[str, float]) -> str:
+    if len(probabilities) > 1 and max(probabilities.values()) - min(probabilities.values()) < 1e-9:
+        return "Inconclusive: no trial has an amplitude to compare the families on yet"
     name, log_bayes_factor = leader(probabilities)
     meaning = f" ({FAMILY_MEANINGS[name]})" if name in FAMILY_MEANINGS else ""
     words = in_words(log_bayes_factor)

@@ -49,7 +49,15 @@ def events(path: Path, settings: Settings) -> tuple[Stream, Samples] | None:
                 f"{beside.name} has neither a `value` nor a `trial_type` column. "
                 "Name the one with the codes as markers.channel."
             )
-        column = max(present, key=lambda name: len({*map(book.find, set(table[name]))} - {None}))
+        found = {name: list(map(book.find, table[name])) for name in present}
+        n_codes = {name: len({*codes} - {None}) for name, codes in found.items()}
+        column = max(present, key=n_codes.__getitem__)
+        # MNE-BIDS numbers `value` by itself and keeps the real codes in `trial_type`.
+        if any(n_codes[name] == n_codes[column] and found[name] != found[column] for name in found):
+            raise InputError(
+                f"In {beside.name} both `value` and `trial_type` have your codes, on different "
+                "rows. Name the right column with --set markers.channel=trial_type (or value)."
+            )
 
     cells = [table[column].tolist()]
     for name in () if settings.markers.field else settings.markers.features:

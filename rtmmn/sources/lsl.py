@@ -18,7 +18,7 @@ from rtmmn.sources.description import parse_description
 from rtmmn.sources.live import SILENCE_S, LiveSource
 
 DISCOVER_S = 1.0  # a shorter look can miss streams, and so a twin
-FORGET_S = 1.5
+FORGET_S = 3.0  # a busy computer can miss several rounds of discovery
 LOOK_EVERY_S = 0.25
 OFFSET_EVERY_S = 5.0
 CONNECT_S = 2.0

@@ -39,7 +39,8 @@ def open_raw(path: Path) -> Any:
 def _not_continuous(path: Path) -> str:
     return (
         f"{path.name} holds epochs or averages, and this needs a continuous recording with "
-        "markers. Give epochs to `rtmmn fit`, and averages to `rtmmn dcm fit`."
+        "markers. Give MNE epochs (-epo.fif) to `rtmmn fit`, and averages (-ave.fif) to "
+        "`rtmmn dcm fit`."
     )
 
 

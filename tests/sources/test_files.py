@@ -75,6 +75,15 @@ def test_bids_events_and_channel_tables_overrule_the_file(tmp_path):
     np.testing.assert_allclose(np.array(epochs)[..., :3], lab.epochs()[..., :3], atol=1e-4)
 
 
+def test_bids_columns_that_disagree_are_not_guessed_between(tmp_path):
+    as_raw(Lab()).save(tmp_path / "sub-01_eeg.fif")
+    (tmp_path / "sub-01_events.tsv").write_text("onset\ttrial_type\tvalue\n5\t1\t2\n6\t2\t1\n")
+    with pytest.raises(rtmmn.InputError, match="both `value` and `trial_type`"):
+        replayed(tmp_path / "sub-01_eeg.fif")
+    trials = replayed(tmp_path / "sub-01_eeg.fif", {"markers.channel": "trial_type"})[0].trials
+    assert trials.condition.tolist() == ["standard", "deviant"]
+
+
 def write_csv(path, lab, marker_column="Marker0"):
     codes = np.zeros(len(lab.data))
     codes[lab.onsets] = 1 + lab.deviant
