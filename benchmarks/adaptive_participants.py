@@ -8,6 +8,7 @@ import numpy as np
 
 from rtmmn.arrays import FloatArray, IntArray
 from rtmmn.design.adaptive import AdaptiveDesign
+from rtmmn.evidence.families import normalised
 from rtmmn.evidence.fit import fit_amplitudes
 from rtmmn.models.bank import Bank, model_values
 from rtmmn.models.base import Model, Stimuli, World
@@ -83,3 +84,18 @@ def winners(amplitudes: FloatArray, sequence: IntArray, models: str) -> np.ndarr
     """The likeliest family for each signal, under the default score."""
     probabilities = fit_amplitudes(amplitudes, sequence, models).family_probabilities()
     return np.array(list(probabilities))[np.argmax(list(probabilities.values()), axis=0)]
+
+
+def chance_right(
+    population: Population, amplitudes: FloatArray, sequence: IntArray, models: str
+) -> float:
+    """The probability that the winner is the true family, given the data and the population.
+
+    Its mean over participants is the share identified, with half the sampling variance of a count.
+    """
+    names = [model.name for model in population.models]
+    fit, slopes = fit_amplitudes(amplitudes, sequence, names).regression, population.slopes
+    agreement = slopes * fit.gy[:, 0]  # of either sign, as neither design nor score can tell
+    log_likelihood = np.logaddexp(agreement, -agreement) - slopes**2 * fit.gg / 2
+    posterior = normalised(log_likelihood + np.log(population.shares))
+    return float(posterior[population.families == winners(amplitudes, sequence, models)].sum())

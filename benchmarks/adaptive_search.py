@@ -21,6 +21,12 @@ from rtmmn.models.catalogue import choose_models
 FAMILIES = ("SSA", "BLsurp", "BLpwpe", "BLmadj")
 EFFECTS, LENGTHS = (1.0, 0.3), (300, 600)
 N_STEPS, STEPS_PER_NOISE = 24_000, 200
+# What seed 0 finds.
+BEST_RUNS = (
+    14, 4, *[2] * 12, *[4] * 3, 16, 16, 4, *[2] * 12, *[4] * 6, 16, 16, 4, *[2] * 12, 4, 4, 16,
+    16, *[4] * 4, *[2] * 12, *[4] * 13, 7, 13, 16, 4, 4, *[2] * 12, *[4] * 4, 16, 16, 4, 4,
+    *[2] * 9, 3, 3,
+)  # fmt: skip
 
 LIMITS, MODELS = Limits(), choose_models("mmn27")
 POPULATION = Population.of(FAMILIES, 1.0)
