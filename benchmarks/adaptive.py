@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +35,9 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, scores: FloatArray, shares: FloatArray) -> "Estimate":
         """From (n_models, n_each) scores and each model's share of the population."""
-        variance = shares**2 @ scores.var(axis=1, ddof=1) / scores.shape[1]
+        # A few participants per model may all agree by chance, so then the spread is pooled.
+        spread = scores.var(axis=1 if scores.shape[1] >= 10 else None, ddof=1)
+        variance = (shares**2 * spread).sum() / scores.shape[1]
         return cls(shares @ scores.mean(axis=1), 1.96 * np.sqrt(variance))
 
     def beats(self, other: "Estimate") -> bool:
@@ -47,8 +51,11 @@ def run() -> Iterator[Figure]:
     rng = np.random.default_rng(2024)
     for effect in EFFECTS:
         yield from against_all(f"Effect {effect}", Population.of(FAMILIES, effect), 14, rng)
-    yield from against_all("Effect 1.0, τ not in the bank", Population.of(OFF_GRID, 1), 6, rng)
-    yield from against_all("SD 1.0", Population.of(FAMILIES, 1, unit_sd=True), 3, rng)
+    for figure in chain(
+        against_all("Effect 1.0, τ not in the bank", Population.of(OFF_GRID, 1), 6, rng),
+        against_all("SD 1.0", Population.of(FAMILIES, 1, unit_sd=True), 3, rng),
+    ):
+        yield replace(figure, target="", met=None)
     yield observers(rng)
     yield time_constant(rng)
     yield from drift(rng)

@@ -1,4 +1,7 @@
-"""False verdicts when the stimuli are chosen from the detector's own amplitudes."""
+"""False verdicts when the stimuli are chosen from the very EEG that the detector sees.
+
+The detector's own amplitude exists only after a verdict, so the design is given a fixed window's.
+"""
 
 import math
 from collections.abc import Iterator
@@ -17,10 +20,11 @@ from rtmmn.evidence.detector import THRESHOLD, Detector
 from rtmmn.evidence.trials import Trials
 from rtmmn.sources.simulator import Traits, simulate
 
-N_RUNS, N_TRIALS = 100, 600
+N_RUNS, N_TRIALS = 160, 600
 CHANNELS = ("Fz", "FCz", "Cz", "Pz", "F3", "F4", "C3", "C4")
 RATE_HZ = 100  # so that each sample is one of the detector's windows
 OFFSETS = np.arange(-10, 60)
+WINDOW, ROI = slice(20, 35), [0, 1, 2]  # 100 to 250 ms, on the midline
 SETTINGS = Settings()
 
 
@@ -39,7 +43,7 @@ def null_epochs(seed: int) -> FloatArray:
 def fires(epochs: FloatArray, stimuli: AdaptiveDesign | IntArray) -> bool:
     """Whether the verdict, checked after every trial, ever passes its threshold."""
     times_s, good = (OFFSETS + 0.5) / RATE_HZ, np.ones(len(CHANNELS), bool)
-    detector = Detector(times_s, len(CHANNELS), 1, 2, [0, 1, 2], SETTINGS.verdict.parameters())
+    detector = Detector(times_s, len(CHANNELS), 1, 2, ROI, SETTINGS.verdict.parameters())
     adaptive = isinstance(stimuli, AdaptiveDesign)
     sequence = np.zeros(len(epochs), int) if adaptive else stimuli
     for index, epoch in enumerate(epochs):
@@ -49,7 +53,8 @@ def fires(epochs: FloatArray, stimuli: AdaptiveDesign | IntArray) -> bool:
         if np.ptp(epoch, axis=0).max() < SETTINGS.epochs.reject_uv:
             trials = Trials.of(sequence[: index + 1])
             last = Trials(**{part.name: getattr(trials, part.name)[-1:] for part in fields(Trials)})
-            amplitude = detector.update(epoch, good, [int(sequence[index])], last)
+            detector.update(epoch, good, [int(sequence[index])], last)
+            amplitude = epoch[WINDOW, ROI].mean()
         if detector.log_bayes_factor >= math.log(THRESHOLD):
             return True
         if adaptive:
