@@ -49,7 +49,7 @@ def fit(
     Parameters
     ----------
     inputs : one run or several in order: recordings, results folders, or `mne.Epochs` as
-        objects or files. For a BIDS data set, see `rtmmn.offline.cohort.fit_cohort`.
+        objects or files. For a BIDS data set, see `rtmmn.fit_cohort`.
     config, overrides, shortcuts : as for `load_settings`, for instance `standard="1"`. A results
         folder or a recording made by rtmmn brings its own settings, which these overrule.
     events : for each set of epochs, the events that it was cut from: MNE's array, a file of
@@ -113,6 +113,7 @@ def analyse(given: Inputs, settings: Settings, announce: Progress = _quietly) ->
 
     summary = {
         "command": "fit",
+        "complete": True,
         **{key: given.stored.get(key) for key in ("participant", "session")},
         **found,
         "families_over_latencies": _over_latencies(trials, models, on_roi),

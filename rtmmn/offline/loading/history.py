@@ -13,6 +13,7 @@ from typing import Any
 
 import mne
 import numpy as np
+from mne.io.eeglab.eeglab import EpochsEEGLAB
 from numpy.typing import NDArray
 
 from rtmmn.arrays import FloatArray, IntArray
@@ -65,6 +66,11 @@ def read_history(epochs: Any, events: Events | None, settings: Settings, name: s
         raise InputError(
             f"The events do not match {name}, in time or in order. Give all the events that "
             "these epochs were cut from, one list for each set of epochs."
+        )
+    if isinstance(epochs, EpochsEEGLAB) and settings.fit.lost_stimuli != "skip":
+        raise InputError(
+            f"{name} came from EEGLAB, so it does not show which epochs were rejected. Cut the "
+            "cleaned recording with MNE, or if none was, say so with fit.lost_stimuli=skip."
         )
     return _unrecovered(kept, place, dropped, np.array(reasons) == IGNORED, settings, name)
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from rtmmn.config.load import Config, load_settings
 from rtmmn.config.settings import Settings
-from rtmmn.errors import InputError
+from rtmmn.errors import InputError, listing
 from rtmmn.monitor.runs import Run
 from rtmmn.offline.loading import ready_made
+from rtmmn.offline.loading.dataset import is_dataset
 from rtmmn.offline.loading.epoched import Epoched
 from rtmmn.offline.loading.history import Events
 from rtmmn.offline.loading.overlap import remove_overlap
@@ -48,8 +49,18 @@ class Inputs:
                 stored.append(read_summary(Path(item)))
                 runs += (behind := _behind(Path(item), stored[-1]))
                 stored_events += stored[-1].get("events") or [None] * len(behind)
+            elif is_dataset(Path(item)):
+                raise InputError(
+                    f"{item} is a BIDS data set. Name one participant's recordings in it, or fit "
+                    "them all with `rtmmn fit` or `rtmmn.fit_cohort`."
+                )
             else:
                 runs.append(Path(item))
+        if len(people := {summary.get("participant") for summary in stored} - {None}) > 1:
+            raise InputError(
+                f"These folders are of {listing(sorted(map(str, people)))}, and a fit is of one participant. "
+                "`rtmmn group` compares several."
+            )
         if not runs or all(isinstance(run, Path) for run in runs):
             runs = recording_paths(runs)
         elif len(set(map(id, runs))) < len(runs):

@@ -14,8 +14,10 @@ from rtmmn.config.signal import FilterSettings
 from rtmmn.eeg.channels import Layout, lay_out
 from rtmmn.eeg.epochs import EpochGrid, clean_epoch
 from rtmmn.eeg.paradigm import Paradigm
+from rtmmn.eeg.quality import TOO_SMALL
 from rtmmn.errors import InputError
 from rtmmn.log import Notice
+from rtmmn.monitor.epocher import SIZE_PROBLEMS
 from rtmmn.offline.loading.epoched import Epoched
 from rtmmn.offline.loading.history import Events, read_history
 from rtmmn.sources.mne_files import describe
@@ -35,7 +37,8 @@ def take_epochs(
         name = given.name if isinstance(given, Path) else f"Run {number}"
         epochs = _loaded(given, name)
         notices: list[Notice] = []
-        stream, bad = describe(Path(name), epochs)
+        blank = mne.io.RawArray(np.zeros((len(epochs.ch_names), 1)), epochs.info, verbose="error")
+        stream, bad = describe(Path(name), blank)
         layout = lay_out(stream, settings)
         if first is None:
             first, settings = layout, _applicable(settings, epochs, name, notices)
@@ -69,6 +72,11 @@ def take_epochs(
             good=np.tile(~marked, (len(heard), 1)),
         )
         _fill(epoched, epochs, history.epoch[heard], rows, layout)
+        swing = np.ptp(epoched.samples[np.flatnonzero(epoched.status == "ok")[:100]], axis=1).max(
+            initial=0
+        )
+        if layout.kind == "eeg" and settings.eeg.unit is None and 0 < swing < TOO_SMALL:
+            raise InputError(f"{name}: {SIZE_PROBLEMS['too small']}")
         yield epoched
 
 

@@ -146,6 +146,7 @@ def test_a_cohort_resumes_reports_its_failures_and_never_mixes(root, tmp_path):
     assert read_table(out / "participants.tsv").status.tolist() == ["ok", "failed", "ok"]
     assert (out / "sub-01" / "summary.json").stat().st_mtime_ns == written
     assert read_summary(out / "sub-03")["participant"] == "sub-03"
+    assert "of one participant" in run("fit", out / "sub-01", out / "sub-03").stderr
 
     events = next(root.glob("sub-01/eeg/*events.tsv"))
     events.write_text(events.read_text().replace("\t2\n", "\t1\n", 1))

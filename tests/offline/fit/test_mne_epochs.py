@@ -92,6 +92,12 @@ def test_the_original_events_bring_them_back(tmp_path, form):
     assert_whole(load_epochs(unannotated().drop(DROPPED), events=events, **CODES))
 
 
+def test_eeglab_epochs_hide_their_rejections_and_are_refused(tmp_path):
+    unannotated().drop(DROPPED).export(tmp_path / "a.set")
+    with pytest.raises(InputError, match="which epochs were rejected"):
+        load_epochs(mne.read_epochs_eeglab(tmp_path / "a.set", verbose="error"), **CODES)
+
+
 def test_events_of_another_run_are_refused():
     with pytest.raises(InputError, match="do not match"):
         load_epochs(unannotated().drop(DROPPED), events=events_of(record(oddball(80, 1))), **CODES)
@@ -149,6 +155,7 @@ def test_each_set_of_epochs_is_a_run():
         (lambda: cut(RAW), {**CODES, "overrides": {"fit.overlap": True}}, "continuous recording"),
         (lambda: [cut(RAW)] * 2, CODES, "twice"),
         (lambda: cut(RAW)[[1, 1, 2]], CODES, "twice"),
+        (lambda: cut(RAW).apply_function(lambda x: x * 1e-6), CODES, "far too small"),
         (lambda: RAW, CODES, "not a RawArray"),
         (lambda: cut(RAW), {**CODES, "events": np.zeros(3)}, "n_events, 3"),
     ],

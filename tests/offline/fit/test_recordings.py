@@ -79,7 +79,7 @@ def test_a_replays_folder_brings_its_recordings_and_settings(tmp_path):
     result = rtmmn.fit(tmp_path / "replay")
     same = ["trial", "onset", "condition", "run", "block", "SSA_10"]
     assert result.summary["roi"] == ["Pz"]
-    assert replayed.summary.keys() - result.summary.keys() <= {"errors", "streams", "interrupted"}
+    assert replayed.summary.keys() - result.summary.keys() <= {"errors", "streams"}
     for name in same:
         assert result.trials[name].tolist() == pytest.approx(replayed.trials[name].tolist())
     paths[1].unlink()
