@@ -22,15 +22,19 @@ def study(seed: int, kind: str = "erp", effects: dict = EFFECTS) -> Iterator[Fig
             zip(mass.network.families, analysis.comparison.family_probability, strict=True)
         )
         wanted = set() if partition == "null" else set(effects)
+        confident = {name for name, probability in found.items() if probability > 0.95}
+        # The grand mean and the microcircuit have less power, and are shown for comparison.
+        has_target = partition == "null" or (kind, method) == ("erp", "PEB")
         yield Figure(
             f"Study {seed}, {kind.upper()}, {method}, {partition} trials",
             ", ".join(f"{name} {probability:.2f}" for name, probability in found.items()),
-            target=f"above 0.95: {', '.join(sorted(wanted)) or 'none'}",
-            met={name for name, probability in found.items() if probability > 0.95} == wanted,
+            f"truth: {', '.join(sorted(wanted)) or 'none'}",
+            "just those above 0.95" if has_target else "",
+            confident == wanted if has_target else None,
         )
 
 
-def face_validation(repeats: int = 4) -> Iterator[Figure]:
+def face_validation(repeats: int = 8) -> Iterator[Figure]:
     result = dcm.validate(
         None, overrides={"dcm.network": "face"}, models=[1, 2, 3], repeats=repeats, n_jobs=1
     )
@@ -45,4 +49,5 @@ def face_validation(repeats: int = 4) -> Iterator[Figure]:
 def run() -> Iterator[Figure]:
     for seed in 1, 2, 3:
         yield from study(seed)
+    yield from study(4, "cmc", {"sensory": -0.25})
     yield from face_validation()

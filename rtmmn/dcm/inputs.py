@@ -120,7 +120,8 @@ def measured_positions(info: Any) -> FloatArray:
 
 
 def _from_evoked(sources: Sequence[Any], settings: Settings) -> list[Averages]:
-    evokeds = []
+    evokeds: list[Any] = []
+    places: list[str] = []  # within each file, or among the objects
     for source in sources:
         try:
             read = (
@@ -128,10 +129,13 @@ def _from_evoked(sources: Sequence[Any], settings: Settings) -> list[Averages]:
             )
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"{source} is damaged, and MNE cannot read it: {error}") from error
-        evokeds += [evoked for evoked in read if evoked.kind == "average"]
-    names = [evoked.comment or "" for evoked in evokeds]
-    standards = _matching(names, settings.paradigm.standard, "standard")
-    deviants = _matching(names, settings.paradigm.deviant, "deviant")
+        read = [evoked for evoked in read if evoked.kind == "average"]
+        first = 1 if isinstance(source, Path) else len(evokeds) + 1
+        places += [f"@{first + i}" for i in range(len(read))]
+        evokeds += read
+    names = [(evoked.comment or "").strip() for evoked in evokeds]
+    standards = _matching(names, places, settings.paradigm.standard, "standard")
+    deviants = _matching(names, places, settings.paradigm.deviant, "deviant")
     if len({names[i] for i in deviants}) > 1 or len({names[i] for i in standards}) > 1:
         raise InputError(
             f"DCM compares one standard with one deviant, and "
@@ -149,18 +153,23 @@ def _from_evoked(sources: Sequence[Any], settings: Settings) -> list[Averages]:
     ]
 
 
-def _matching(names: list[str], codes: Sequence[str], role: str) -> list[int]:
-    found = []
-    for code in codes or [role]:
-        pattern = ".*".join(map(re.escape, code.strip().split("*")))
-        matches = [i for i, name in enumerate(names) if re.fullmatch(pattern, name.strip(), re.I)]
-        if not matches:
-            raise InputError(
-                f"No average is called {code!r}; there are {listing(dict.fromkeys(names))}. "
-                f"Name it with --{role}, where * matches any text."
-            )
-        found += matches
-    return sorted(set(found))
+def _matching(names: list[str], places: list[str], codes: Sequence[str], role: str) -> list[int]:
+    """The averages that the codes give by name, pattern or place."""
+
+    def matches(code: str) -> set[int]:
+        pattern = re.compile(".*".join(map(re.escape, code.strip().split("*"))), re.I)
+        return {i for i, name in enumerate(names) if pattern.fullmatch(name) or code == places[i]}
+
+    found = set().union(*map(matches, codes or [role]))
+    if not found and {name.casefold() for name in names} == {"standard", "deviant"}:
+        found = matches(role)  # the codes are a settings file's markers, and nothing is in doubt
+    if not found:
+        known = dict.fromkeys(f"{place} {name}" for place, name in zip(places, names, strict=True))
+        raise InputError(
+            f"No average is called {listing(codes or [role])}; there are {listing(known)}. "
+            f"Choose with --{role}: a name, where * matches any text, or a place such as @1."
+        )
+    return sorted(found)
 
 
 def _pair(standard: Any, deviant: Any, settings: DcmSettings) -> Averages:
@@ -215,12 +224,15 @@ def _read_stored(folder: Path, settings: DcmSettings, partitions: Sequence[str])
 
 def _read_trials(sources: Sequence[Any], settings: Settings) -> Trials:
     start_s, end_s = settings.dcm.window_s
-    epochs = Inputs.of(sources).settings(settings, ()).epochs
-    needs = {
-        "epochs.tmin_s": min(epochs.tmin_s, start_s),
-        "epochs.tmax_s": max(epochs.tmax_s, end_s),
+    given = Inputs.of(sources)
+    settings = given.settings(settings, ())
+    needs: dict[str, Any] = {
+        "epochs.tmin_s": min(settings.epochs.tmin_s, start_s),
+        "epochs.tmax_s": max(settings.epochs.tmax_s, end_s),
         "fit.lost_stimuli": "skip",  # averages need no stimulus history
     }
+    if given.ready_made and not (settings.paradigm.codes or settings.paradigm.roving):
+        needs |= {"paradigm.standard": "standard", "paradigm.deviant": "deviant"}
     epoched = load_epochs(sources, config=settings, overrides=needs)
     if epoched.layout.kind != "eeg":
         raise InputError("These are MEG sensors. DCM here fits EEG only.")
@@ -236,7 +248,7 @@ def _read_trials(sources: Sequence[Any], settings: Settings) -> Trials:
     clean = as_epochs(epoched)
     side = clean.metadata[f"contrast {wanted or contrasts[0]}"].to_numpy()
     good, used = mne.pick_types(clean.info, eeg=True), side != "neither"
-    notes = [notice.text for notice in epoched.notices if notice.level != "info"]
+    notes = [n.text for n in epoched.notices if n.level != "info" and n.topic != "span"]
     if clean.info["bads"]:
         notes.append(f"Left out as bad: {listing(clean.info['bads'])}.")
     return Trials(

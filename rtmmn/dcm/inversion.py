@@ -273,6 +273,8 @@ def _invert_with_estimated_noise(
     for iterations in 4, 4, 16:
         problem = Problem(mass, observations, task.design, noise, onset_s, prior)
         climb = refine(problem, problem.adopt(z), 0, iterations)
+        if not climb.visited:
+            climb = refine(problem, problem.prior_mean, 0)
         z = climb.visited[-1].z
         noise = estimated_noise(observations, task.shares, _expected_errors(climb))
     return posterior_at(task, problem, climb.visited[-1])

@@ -55,9 +55,14 @@ class Climb:
             return 0
         self.iterations += 1
         z, _ = _solve_linear(problem, self.z, response, self.log_precision)
-        self.at = at = problem.linearise(z, response, slopes)
-        self.visited.append(_with_best_noise(problem, at, self.log_precision))
-        self.log_precision = self.visited[-1].log_precision
+        at = problem.linearise(z, response, slopes)
+        try:
+            here = _with_best_noise(problem, at, self.log_precision)
+            np.linalg.cholesky(here.covariance)
+        except np.linalg.LinAlgError:
+            return 0  # near chaos the curvature is lost to rounding, and its free energy with it
+        self.visited.append(here)
+        self.at, self.log_precision = at, here.log_precision
         self.height = problem.log_joint(z, at.residual, self.log_precision)
         for _ in range(3):
             dampings = self._damping * np.array([1 / 6, 2])

@@ -123,6 +123,8 @@ def test_conditions_are_chosen_by_whole_name_or_pattern(mass):
     standard.comment, deviant.comment = "0.5 × non-target", "0.5 × Target"
     settings = load_settings(standard="*non-target", deviant="* target")
     assert read_averages([deviant, standard], settings)[0].n_trials.tolist() == [900, 300]
+    by_place = load_settings(standard="@2", deviant="@1")
+    assert read_averages([deviant, standard], by_place)[0].n_trials.tolist() == [900, 300]
     with pytest.raises(InputError, match="Name one of each"):
         read_averages([deviant, standard], load_settings(standard="*non*", deviant="*target"))
 
@@ -233,8 +235,7 @@ def test_reproduce_agrees_on_odd_and_even_trials_and_finds_nothing_in_the_null(
         epochs = simulate.participant_epochs(mass, {GAIN: 0.4}, rng, (160, 60))
         epochs.save(tmp_path / f"p{i}-epo.fif", verbose="error")
     options = "--network", small, "--neural-mass", "erp", "--jobs", 1, "--set", "dcm.iterate=false"
-    codes = "--standard", "standard", "--deviant", "deviant"
-    run("dcm", "reproduce", tmp_path, *codes, *options, "--out", tmp_path / "out")
+    run("dcm", "reproduce", tmp_path, *options, "--out", tmp_path / "out")
     families = read_table(tmp_path / "out" / "families.tsv")
     null = families.partition == "null"
     assert families[~null & (families.family == GAIN)].probability.min() > 0.95
