@@ -78,9 +78,16 @@ def test_surprise_bars_follow_the_chosen_models(desk):
     for bars, model in zip(panel.bars, ["BLsurp_20", "TP_6", "IF_13"], strict=False):
         assert np.corrcoef(bars.opts["height"], expected[model])[0, 1] == pytest.approx(1)
     assert not panel.bars[3].isVisible()
-    deviants = panel.dots["deviant"].getData()[0]
-    assert len(deviants)
-    assert lab.deviant[deviants.astype(int) - 1].all()
+
+
+def test_measured_amplitudes_are_the_means_of_the_good_roi_channels(desk):
+    lab = Lab(n_trials=40, effect_uv=0)
+    shown = desk({**UNFILTERED, "eeg.bad": ["Cz"]}, roi="Fz,Cz,F3").play(lab.log())
+
+    trials, amplitudes = shown.panel("Surprise").dots["deviant"].getData()
+    assert trials.tolist() == (np.flatnonzero(lab.deviant) + 1).tolist()
+    from_100_to_250_ms = lab.epochs()[lab.deviant, 50:88][..., [0, 3]]
+    assert amplitudes == pytest.approx(from_100_to_250_ms.mean(axis=(1, 2)), abs=1e-4)
 
 
 def test_the_heat_map_has_a_response_only_where_one_was_planted(desk):

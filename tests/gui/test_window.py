@@ -199,14 +199,15 @@ def test_a_window_that_takes_nothing_gets_only_the_last_of_the_signal(desk):
     assert [heard.trial for heard in frame.heard] == list(range(51, 201))
 
 
-def test_memory_stops_growing(desk):
-    shown, events = desk({"evidence.models": ["DD", "Kalman"]}), Lab(n_trials=1000).log(block=RATE)
+def test_memory_stops_growing(desk, monkeypatch):
+    monkeypatch.setattr("rtmmn_apps.gui.state.MOST_POINTS", 20)
+    shown, events = desk({"evidence.models": ["DD", "Kalman"]}), Lab(n_trials=480).log(block=RATE)
     sizes = []
-    for part in np.array_split(np.arange(len(events)), 10):
+    for part in np.array_split(np.arange(len(events)), 6):
         shown.play(events[part[0] : part[-1] + 1])
         gc.collect()
         sizes.append((len(pickle.dumps(shown.window.run)), len(gc.get_objects())))
-    assert sizes[-1] == pytest.approx(sizes[4], rel=0.03)
+    assert sizes[-1] == pytest.approx(sizes[2], rel=0.03)
 
 
 def test_a_long_course_is_thinned_evenly_and_ends_at_the_latest_trial():

@@ -5,13 +5,14 @@ import time
 from collections import deque
 from typing import TypeVar
 
+from rtmmn.arrays import FloatArray
 from rtmmn.eeg.channels import Layout
 from rtmmn.log import Notice
 from rtmmn.models.kalman.readings import Omission
-from rtmmn.monitor.reports import Heard, Report, Signal, Snapshot, Trial
+from rtmmn.monitor.reports import Epoch, Heard, Report, Signal, Snapshot, Trial
 from rtmmn.session.core import Session
 from rtmmn.session.replay import Replay
-from rtmmn_apps.gui.frames import LONGEST_SPAN_S, Frame, Setup
+from rtmmn_apps.gui.frames import LONGEST_SPAN_S, SHOWN_TRIALS, Frame, Setup
 
 T = TypeVar("T")
 
@@ -44,6 +45,7 @@ class Feed:
         self._n_samples = self._most_samples = 0
         self._heard: deque[Heard] = deque(maxlen=150)
         self._trials: deque[Trial] = deque(maxlen=1000)
+        self._clean: deque[tuple[int, FloatArray]] = deque(maxlen=SHOWN_TRIALS)
         self._omissions: deque[Omission] = deque(maxlen=150)
         self._notices: deque[tuple[int, Notice]] = deque(maxlen=200)
         self._markers, self._epochs = Beat(), Beat()
@@ -74,6 +76,9 @@ class Feed:
             self._trials.append(report)
             self._n_trials = report.trial
             self._epochs.note()
+        elif isinstance(report, Epoch):
+            if report.status == "ok" and report.samples is not None:
+                self._clean.append((report.trial, report.samples))
         elif isinstance(report, Omission):
             self._omissions.append(report)
         elif isinstance(report, Notice):
@@ -93,15 +98,22 @@ class Feed:
             signal=_drained(self._signal),
             heard=_drained(self._heard),
             trials=_drained(self._trials),
+            roi_waves=tuple((n, self._roi_wave(epoch)) for n, epoch in _drained(self._clean)),
             omissions=_drained(self._omissions),
             notices=_drained(self._notices),
             health=health,
             snapshot=session.monitor.snapshot() if whole else self._snapshot(now_s),
-            folder=session.folder,
+            folder=session.folder and session.folder.absolute(),
             inputs=tuple(session.inputs),
             stopping=session.stopping,
             errors=tuple(result.summary["errors"]) if result else None,
         )
+
+    def _roi_wave(self, samples: FloatArray) -> FloatArray:
+        layout = self._session.monitor.intake.layout
+        assert layout is not None
+        roi = samples[:, layout.roi]  # a channel that was set aside holds 0
+        return roi.sum(axis=1) / max(int(roi.any(axis=0).sum()), 1)
 
     def _snapshot(self, now_s: float) -> Snapshot | None:
         if self._n_in_snapshot == self._n_trials or now_s < self._snapshot_due_s:

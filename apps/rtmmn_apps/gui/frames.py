@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from rtmmn.arrays import FloatArray
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.channels import Layout
 from rtmmn.log import Action, Notice
@@ -11,6 +12,7 @@ from rtmmn.models.kalman.readings import Omission
 from rtmmn.monitor.reports import Health, Heard, Signal, Snapshot, Trial
 
 LONGEST_SPAN_S = 12  # of EEG on screen
+SHOWN_TRIALS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,7 @@ class Frame:
     signal: tuple[Signal, ...]
     heard: tuple[Heard, ...]
     trials: tuple[Trial, ...]
+    roi_waves: tuple[tuple[int, FloatArray], ...]  # clean trials, at `Snapshot.times_s`
     omissions: tuple[Omission, ...]
     notices: tuple[tuple[int, Notice], ...]  # each with the number of trials before it
     health: Health | None

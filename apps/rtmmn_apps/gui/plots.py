@@ -8,6 +8,7 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import Qt
 from PyQt5.QtGui import QColor, QFontMetrics
+from PyQt5.QtWidgets import QApplication
 
 from rtmmn.arrays import FloatArray
 from rtmmn.output.style import GRID, MUTED
@@ -19,6 +20,7 @@ AXIS_PX = 48
 
 def canvas() -> Any:
     view = pg.GraphicsLayoutWidget()
+    view.setBackground(None)  # its own fill leaves a seam at fractional scales
     view.ci.setSpacing(4)
     view.ci.layout.setContentsMargins(0, 4, 8, 2)
     view.setMinimumSize(120, 80)
@@ -73,9 +75,14 @@ def add_rule(plot: Any, at: float, *, upright: bool = False, dashed: bool = Fals
     return rule
 
 
+def line_pen(colour: str, width: float = 1.8) -> Any:
+    """PyQtGraph counts device pixels, so a fine screen would get hairlines."""
+    return pg.mkPen(colour, width=width * QApplication.instance().devicePixelRatio())
+
+
 def add_curve(plot: Any, colour: str, width: float = 1.8) -> Any:
-    curve = pg.PlotCurveItem(pen=pg.mkPen(colour, width=width), antialias=True, connect="finite")
-    curve.setSegmentedLineMode("on")  # Qt takes ten times as long over one wide path
+    curve = pg.PlotCurveItem(pen=line_pen(colour, width), antialias=True, connect="finite")
+    curve.setSegmentedLineMode("on")  # Qt is very slow over one wide path
     plot.addItem(curve)
     return curve
 
@@ -109,7 +116,7 @@ class Band:
 
     def paint(self, colour: str) -> None:
         self._area.setBrush(tinted(colour, 0.17))
-        self.curve.setPen(pg.mkPen(colour, width=1.8))
+        self.curve.setPen(line_pen(colour))
 
     def draw(self, x: FloatArray, mean: FloatArray, error: FloatArray) -> FloatArray:
         """Return the heights that it covers."""

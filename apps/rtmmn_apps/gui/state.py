@@ -14,9 +14,8 @@ from rtmmn.evidence.families import family_names
 from rtmmn.log import Notice
 from rtmmn.models.kalman.readings import Omission
 from rtmmn.monitor.reports import ContrastState, Health, Heard, Snapshot, Trial
-from rtmmn_apps.gui.frames import Frame, Setup
+from rtmmn_apps.gui.frames import SHOWN_TRIALS, Frame, Setup
 
-RECENT_TRIALS = 150
 MOST_POINTS = 600
 
 
@@ -53,9 +52,10 @@ class Run:
         self.layout: Layout | None = None
         self.health: Health | None = None
         self.snapshot: Snapshot | None = None
-        self.heard: deque[Heard] = deque(maxlen=RECENT_TRIALS)
-        self.trials: deque[Trial] = deque(maxlen=RECENT_TRIALS)
-        self.omissions: deque[Omission] = deque(maxlen=RECENT_TRIALS)
+        self.heard: deque[Heard] = deque(maxlen=SHOWN_TRIALS)
+        self.trials: deque[Trial] = deque(maxlen=SHOWN_TRIALS)
+        self.roi_waves: deque[tuple[int, FloatArray]] = deque(maxlen=SHOWN_TRIALS)
+        self.omissions: deque[Omission] = deque(maxlen=SHOWN_TRIALS)
         self.n_omissions = 0
         self.notices: deque[tuple[str, int, Notice]] = deque(maxlen=500)  # time, trials before
         self.verdict_course, self.cumulative_course = Course(), Course()
@@ -80,6 +80,9 @@ class Run:
         contrasts = self.snapshot.contrasts if self.snapshot else ()
         return contrasts[self.chosen_contrast] if contrasts else None
 
+    def has_problem(self, topic: str) -> bool:
+        return any(each.topic == topic for each in self.health.problems) if self.health else False
+
     def channel_states(self) -> list[str]:
         """For each channel: good, noisy, flat or marked bad."""
         health, n_channels = self.health, len(self.layout.names) if self.layout else 0
@@ -98,6 +101,7 @@ class Run:
         self.stopping, self.errors = frame.stopping, frame.errors
         self.heard.extend(frame.heard)
         self.trials.extend(frame.trials)
+        self.roi_waves.extend(frame.roi_waves)
         self.omissions.extend(frame.omissions)
         self.n_omissions += len(frame.omissions)
         self.notices.extend((time.strftime("%H:%M:%S"), *notice) for notice in frame.notices)

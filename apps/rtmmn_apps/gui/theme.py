@@ -1,7 +1,5 @@
 """The window's look."""
 
-import os
-
 import pyqtgraph as pg
 from PyQt5.QtCore import Qt
 from PyQt5.QtGui import QColor, QFont, QPalette
@@ -61,17 +59,12 @@ def font(size_px: int = TEXT_PX, *, bold: bool = False) -> QFont:
 
 
 def application() -> QApplication:
-    # PyQt5 5.15.13 crashes when Qt looks up the program's arguments. On X11 Qt does that to name
-    # each window unless it is given a name, and to tell a session manager how to restart it.
-    os.environ["RESOURCE_NAME"] = "rtmmn"
-    os.environ.pop("SESSION_MANAGER", None)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_EnableHighDpiScaling)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_UseHighDpiPixmaps)
     QApplication.setHighDpiScaleFactorRoundingPolicy(
         Qt.HighDpiScaleFactorRoundingPolicy.PassThrough
     )
     app = QApplication(["rtmmn"])
-    app.setApplicationName("rtmmn")
     dress(app)
     return app
 

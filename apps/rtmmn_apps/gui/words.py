@@ -17,6 +17,7 @@ STOP_REASONS = {
     "trial_limit": "the trial limit",
 }
 MANY_FLAGGED = 0.25
+URGENCY = {"eeg stream": 1, "gap": -1}  # gaps can come every second, and would hide all else
 
 
 class Saying(NamedTuple):
@@ -36,14 +37,14 @@ def phase(run: Run) -> Saying:
         return Saying("Paused" if run.paused else "Replaying", clock, "info")
     if run.layout is None:
         return Saying("Waiting", "", "warning")
-    if _has_problem(run, "eeg stream"):
+    if run.has_problem("eeg stream"):
         return Saying("No signal", clock, "error")
     return Saying("Recording", clock, "good")
 
 
 def verdict(run: Run) -> Saying:
     snapshot = run.snapshot
-    if _has_problem(run, "analysis"):
+    if run.has_problem("analysis"):
         return Saying("The analysis has stopped", "What is shown is out of date.", "error")
     if snapshot is None:
         if run.ended:
@@ -56,9 +57,11 @@ def verdict(run: Run) -> Saying:
         return Saying("Inconclusive", "No trial is complete yet.")
     said = wording.verdict(snapshot.detected_at_trial, snapshot.log_bayes_factor)
     headline, detail = _split(said, r"[:,] | (?=\()")
-    if snapshot.detected_at_trial is None:
-        return Saying(headline, detail)
     best = max(snapshot.contrasts, key=lambda contrast: contrast.log_bayes_factor)
+    if snapshot.detected_at_trial is None:
+        if (n_more := best.outlook.trials_to_verdict) and not run.ended:
+            detail += f" Roughly {n_more:,} more trials, if there is a response."
+        return Saying(headline, detail)
     if len(snapshot.contrasts) > 1:
         n_found = sum(bool(contrast.detected_at_trial) for contrast in snapshot.contrasts)
         detail += f" Found in {n_found} of {len(snapshot.contrasts)} contrasts."
@@ -86,9 +89,15 @@ def place(run: Run, contrast: ContrastState) -> str:
     )
 
 
+def why_no_families(run: Run) -> str:
+    if run.setup.settings.evidence.amplitude_window_s or not run.snapshot:
+        return "No trials yet."
+    return "Models are compared here once a response has been found."
+
+
 def family(run: Run) -> Saying:
     if not (run.snapshot and run.trials and run.snapshot.amplitude_cumulative.n_trials):
-        return Saying("–", "No amplitudes yet.")
+        return Saying("–", why_no_families(run))
     families = run.trials[-1].families
     name, log_bayes_factor = leader(families)
     headline, detail = _split(wording.best_family(families), ": ")
@@ -119,7 +128,7 @@ def signal(run: Run) -> Saying:
     health, layout = run.health, run.layout
     if not (health and health.quality and layout):
         return Saying("–", "No EEG yet.")
-    if _has_problem(run, "eeg stream") and not run.ended:
+    if run.has_problem("eeg stream") and not run.ended:
         return Saying("No signal", "The EEG is not arriving.", "error")
     if health.quality.size != "plausible":
         return Saying(health.quality.size.capitalize(), "This is not what EEG looks like.", "error")
@@ -163,14 +172,9 @@ def banner(run: Run) -> Saying | None:
     problems = [p for p in run.health.problems if p not in run.dismissed] if run.health else []
     if not problems:
         return None
-    # Gaps can come every second, and would hide all else.
-    worst = max(reversed(problems), key=lambda p: (p.level == "error", p.topic != "gap"))
+    worst = max(reversed(problems), key=lambda p: (p.level == "error", URGENCY.get(p.topic, 0)))
     more = f"({len(problems) - 1} more under Messages)" if len(problems) > 1 else ""
     return Saying(worst.text, more, worst.level)
-
-
-def _has_problem(run: Run, topic: str) -> bool:
-    return any(problem.topic == topic for problem in run.health.problems) if run.health else False
 
 
 def _split(sentence: str, at: str) -> tuple[str, str]:

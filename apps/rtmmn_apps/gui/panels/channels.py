@@ -42,6 +42,8 @@ class ChannelsPanel(Panel):
         run = self.run
         if not (run.layout and run.health and run.health.quality):
             return "No channels yet"
+        if run.has_problem("eeg stream") and not run.ended:
+            return "No signal"
         limit = rejection_limit(run.layout, run.setup.settings.epochs)
         self.caption.say(
             f"Bars: peak to peak in the last second, up to the {limit:g} {run.unit} that flags a "

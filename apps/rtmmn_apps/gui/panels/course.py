@@ -7,7 +7,7 @@ from PyQt5.QtWidgets import QWidget
 
 from rtmmn.evidence.detector import THRESHOLD
 from rtmmn.output.style import CONDITIONS, INK, MUTED, family_colour
-from rtmmn_apps.gui import plots
+from rtmmn_apps.gui import plots, words
 from rtmmn_apps.gui.panels.base import NO_TRIALS, Panel
 from rtmmn_apps.gui.panels.latency import trials_choice
 from rtmmn_apps.gui.widgets import Legend
@@ -31,8 +31,8 @@ class FamilyCoursePanel(Panel):
 
     def draw(self) -> str | None:
         course = self.run.rolling_course if self.rolling.value else self.run.cumulative_course
-        if not course:
-            return NO_TRIALS
+        if not (self.run.snapshot and self.run.snapshot.amplitude_cumulative.n_trials):
+            return words.why_no_families(self.run)
         trials, probabilities = course.arrays()
         entries = []
         for (name, curve), values in zip(self.curves.items(), probabilities, strict=True):

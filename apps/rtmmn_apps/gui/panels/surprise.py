@@ -1,22 +1,25 @@
 """What chosen models predict for each recent trial, above what was measured."""
 
+from collections import defaultdict
+
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtWidgets import QMenu, QWidget
 
 from rtmmn.output.style import CONDITIONS, MUTED, family_colour
-from rtmmn_apps.gui import plots
+from rtmmn_apps.gui import plots, words
+from rtmmn_apps.gui.frames import SHOWN_TRIALS
 from rtmmn_apps.gui.panels.base import Panel
 from rtmmn_apps.gui.widgets import Legend, menu_button, menu_text
 
 USUAL = ("SSA_10", "BLsurp_20", "TP_6")
 MOST_MODELS = 6
-N_SHOWN = 60
+MMN_S = (0.1, 0.25)
 
 
 class SurprisePanel(Panel):
     name, title = "Surprise", "Predicted and measured, by trial"
-    follows = ("heard", "trials")
+    follows = ("heard", "snapshot")
 
     def build(self) -> list[QWidget]:
         models = self.run.setup.models
@@ -26,6 +29,7 @@ class SurprisePanel(Panel):
         menu.aboutToShow.connect(lambda: self._fill(menu))
         self.controls = [menu_button("Models", menu)]
         view, self.legend = plots.canvas(), Legend()
+        view.setToolTip("Each model's bars run from its least to its greatest value on screen")
         self._lanes = plots.add_plot(view, 0, x=None)
         self._measured = plots.add_plot(view, 1, x="Trial")
         view.ci.layout.setRowStretchFactor(0, 5)
@@ -39,16 +43,9 @@ class SurprisePanel(Panel):
         self.dots = {
             "standard": plots.add_dots(self._measured, "o", 5, CONDITIONS["standard"]),
             "deviant": plots.add_dots(self._measured, "t", 9, CONDITIONS["deviant"]),
+            "context": plots.add_dots(self._measured, "o", 5, MUTED, hollow=True),
             "flagged": plots.add_dots(self._measured, "x", 7, MUTED),
         }
-        self.legend.list_entries(
-            [
-                ("●", CONDITIONS["standard"], "standard"),
-                ("▼", CONDITIONS["deviant"], "deviant"),
-                ("×", MUTED, "flagged"),
-                ("▮", MUTED, "model value, least to most"),
-            ]
-        )
         return [self.legend, view]
 
     def choose(self, model: int) -> None:
@@ -58,7 +55,7 @@ class SurprisePanel(Panel):
         self.outdate()
 
     def draw(self) -> str | None:
-        run, heard = self.run, list(self.run.heard)[-N_SHOWN:]
+        run, heard = self.run, self.run.heard
         if not heard:
             return "Waiting for the first stimulus"
         trials = np.array([each.trial for each in heard])
@@ -75,20 +72,37 @@ class SurprisePanel(Panel):
         heights = [0.35 - lane for lane in range(len(names))]
         self._measured.getAxis("left").setWidth(plots.name_rows(self._lanes, heights, names))
 
-        shown = [trial for trial in run.trials if trial.trial >= trials[0]]
-        for kind, dots in self.dots.items():
-            points = [
-                (trial.trial, trial.amplitude if trial.status == "ok" else 0)
-                for trial in shown
-                if (trial.stimulus.role if trial.status == "ok" else "flagged") == kind
-            ]
-            points = [point for point in points if np.isfinite(point[1])]
-            dots.setData(pos=np.reshape(points, (-1, 2)))
-        span = (trials[0] - 1, trials[0] + N_SHOWN)
+        self._draw_measured(int(trials[0]))
+        span = (trials[0] - 1, trials[0] + SHOWN_TRIALS)
         self._lanes.setRange(xRange=span, yRange=(1 - max(len(names), 1), 1), padding=0)
         self._measured.setXRange(*span, padding=0)
-        plots.label(self._measured, "left", f"Measured ({run.unit})")
         return None
+
+    def _draw_measured(self, first_trial: int) -> None:
+        run, amplitudes = self.run, {}
+        found_s = words.found_span_s(run, run.contrast) if run.contrast else None
+        start_s, end_s = run.setup.settings.evidence.amplitude_window_s or found_s or MMN_S
+        if run.snapshot and len(times_s := run.snapshot.times_s):
+            first, stop = times_s.searchsorted([start_s - 1e-9, end_s + 1e-9])
+            if stop > first:
+                amplitudes = {trial: wave[first:stop].mean() for trial, wave in run.roi_waves}
+        points: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for trial in (trial for trial in run.trials if trial.trial >= first_trial):
+            if trial.status != "ok":
+                points["flagged"].append((trial.trial, 0))
+            elif trial.trial in amplitudes:
+                points[trial.stimulus.role].append((trial.trial, amplitudes[trial.trial]))
+        for kind, dots in self.dots.items():
+            dots.setData(pos=np.reshape(points[kind], (-1, 2)))
+        plots.label(self._measured, "left", f"ROI ({run.unit})")
+        self.legend.list_entries(
+            [
+                ("●", CONDITIONS["standard"], "standard"),
+                ("▼", CONDITIONS["deviant"], "deviant"),
+                ("×", MUTED, "flagged"),
+                ("", MUTED, f"mean of {1e3 * start_s:.0f} to {1e3 * end_s:.0f} ms"),
+            ]
+        )
 
     def _fill(self, menu: QMenu) -> None:
         for old in menu.findChildren(QMenu):
