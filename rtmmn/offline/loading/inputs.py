@@ -58,8 +58,8 @@ class Inputs:
                 runs.append(Path(item))
         if len(people := {summary.get("participant") for summary in stored} - {None}) > 1:
             raise InputError(
-                f"These folders are of {listing(sorted(map(str, people)))}, and a fit is of one participant. "
-                "`rtmmn group` compares several."
+                f"These folders are of {listing(sorted(map(str, people)))}, and a fit is of one "
+                "participant. `rtmmn group` compares several."
             )
         if not runs or all(isinstance(run, Path) for run in runs):
             runs = recording_paths(runs)
