@@ -239,6 +239,9 @@ def _cautions(cohort: Cohort, tables: dict[str, pd.DataFrame]) -> list[str]:
                 f"{n_empty} of {len(points)} {'windows' if 'window' in points else 'latencies'}: "
                 "those with a negative ln BF for a response."
             )
+    if n_empty := len(cohort.times_s) - len(winners):
+        polarity = cohort.settings.group.polarity
+        notes.append(f"At {n_empty} latencies nobody has a {polarity} difference to compare.")
     if len(cohort.participants) == 1:
         notes.append("There is one participant, so nothing here speaks about a population.")
     marked = cohort.measure("unreliable", np.max)

@@ -140,6 +140,8 @@ class Evidence:
         rivals = np.where(np.arange(len(fixed))[:, None] == self.winner, -np.inf, fixed)
         lead = fixed[at] - rivals.max(axis=0)
         words = np.array([in_words(max(value, 0)) for value in lead])
+        rows = [row for row, model in enumerate(self.models) if model.family != "null"]
+        responses = family_evidence(self.summed[rows], [self.family_of[row] for row in rows])
         return self._counted().assign(
             winner=names[self.winner],
             conclusive=np.where(
@@ -150,7 +152,7 @@ class Evidence:
             fixed_winner=names[fixed.argmax(axis=0)],
             random_winner=names[family["expected_frequency"].argmax(axis=0)],
             log_bayes_factor=fixed[at],
-            response_log_bayes_factor=fixed[names != "null"].max(axis=0),
+            response_log_bayes_factor=responses.max(axis=0),
             fixed_probability=family["fixed_probability"][at],
             runner_up=names[rivals.argmax(axis=0)],
             log_bayes_factor_against_runner_up=lead,

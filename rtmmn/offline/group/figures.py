@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -11,7 +13,7 @@ from rtmmn.offline.group.cohort import Cohort
 from rtmmn.offline.group.comparison import Evidence
 from rtmmn.offline.group.waves import SIGNIFICANT, Wave, has_positions
 from rtmmn.output import style
-from rtmmn.output.style import family_colour, new_figure, styled
+from rtmmn.output.style import new_figure, styled
 
 LATENCY = "Latency (ms)"
 MOST_MAPS = 4
@@ -28,7 +30,7 @@ def probabilities(evidence: Evidence, conclusive: Any, step_s: float) -> Figure:
     _stack(random, families, "expected_frequency", step_s, solid)
     random.set(title="Random effects", ylabel="Expected frequency")
     for name, rows in families.groupby("family", sort=False):
-        protected.plot(times_ms, rows.protected_exceedance, color=family_colour(name))
+        protected.plot(times_ms, rows.protected_exceedance, color=_colour(name))
     chance = evidence.by_family["omnibus_risk"]
     risk = protected.plot(times_ms, chance, ":", color=style.INK, label="omnibus risk")
     protected.set(ylabel="Protected exceedance", xlabel=LATENCY, ylim=(0, 1.03))
@@ -61,7 +63,7 @@ def bayes_factors(cohort: Cohort, evidence: Evidence) -> Figure:
     times_ms = 1e3 * evidence.points.time.to_numpy()
     for name in evidence.families:
         members = evidence.summed[np.array(evidence.family_of) == name]
-        colour = family_colour(name)
+        colour = _colour(name)
         left.fill_between(
             times_ms, *np.percentile(members, [0, 100], axis=0), color=colour, alpha=0.08, lw=0
         )
@@ -69,7 +71,7 @@ def bayes_factors(cohort: Cohort, evidence: Evidence) -> Figure:
     left.set(xlabel=LATENCY, ylabel="Group ln Bayes factor")
     model, point = divmod(int(evidence.summed.argmax()), len(times_ms))
     snr = cohort.snr[:, evidence.points.index[point]]
-    colour = family_colour(evidence.family_of[model])
+    colour = _colour(evidence.family_of[model])
     right.plot(snr, evidence.log_bayes_factor[model, :, point], "o", color=colour, markersize=4)
     right.axhline(0, color=style.MUTED, lw=0.6)
     title = f"{evidence.models[model].name} at {times_ms[point]:.0f} ms"
@@ -105,8 +107,8 @@ def time_constants(table: pd.DataFrame) -> Figure:
     for name, rows in table.groupby("family", sort=False):
         centre = rows["mean"].fillna(rows["median"])
         low, centre, high = (np.minimum(part, infinite) for part in (rows.low, centre, rows.high))
-        axes.vlines(1e3 * rows.time, low, high, color=family_colour(name), alpha=0.5)
-        axes.plot(1e3 * rows.time, centre, "o", color=family_colour(name), markersize=4)
+        axes.vlines(1e3 * rows.time, low, high, color=_colour(name), alpha=0.5)
+        axes.plot(1e3 * rows.time, centre, "o", color=_colour(name), markersize=4)
     axes.set(xlabel=LATENCY, ylabel="Time constant (trials)", yscale="log", xmargin=0.03)
     ticks = [tick for tick in (1, 3, 10, 30, 100, 300, 1000) if tick <= infinite / 2]
     labels = [f"{tick}" for tick in ticks] + ["∞"] * (len(finite) < values.size)
@@ -121,7 +123,7 @@ def windows(evidence: Evidence) -> Figure:
     n, names = len(evidence.points), evidence.families
     figure, grid = new_figure(2, n, height_in=4.8, sharey="row", squeeze=False)
     constants = {family: (shared, own) for family, shared, own in evidence.time_constants()}
-    colours = [family_colour(name) for name in names]
+    colours = [_colour(name) for name in names]
     for point, (window, (top, bottom)) in enumerate(
         zip(evidence.points.itertuples(), grid.T, strict=True)
     ):
@@ -137,7 +139,7 @@ def windows(evidence: Evidence) -> Figure:
             continue
         shared, own = constants[winner]
         each, ranks = pd.DataFrame(own[..., point].T), np.arange(len(shared.grid))
-        _band(bottom, ranks, each.mean(), each.sem(), family_colour(winner))
+        _band(bottom, ranks, each.mean(), each.sem(), _colour(winner))
         ticks = np.unique(np.linspace(0, ranks[-1], 7).round().astype(int))
         bottom.set_xticks(ticks, [f"{value:g}".replace("inf", "∞") for value in shared.grid[ticks]])
         bottom.set(xlabel=f"Time constant of {winner} (trials)", xmargin=0.03)
@@ -152,7 +154,7 @@ def goodness_of_fit(table: pd.DataFrame) -> Figure:
     figure, row = new_figure(1, 1 + has_ratio, height_in=2.9, sharex=True, squeeze=False)
     for axes in row[0]:
         axes.set_xmargin(0.03)
-    times_ms, colours = 1e3 * table.time, [family_colour(name) for name in table.model]
+    times_ms, colours = 1e3 * table.time, [style.family_colour(name) for name in table.model]
     row[0, 0].scatter(times_ms, 100 * table.r_squared, c=colours, s=16)
     row[0, 0].set(xlabel=LATENCY, ylabel="R² (%)", ylim=(0, None))
     if has_ratio:
@@ -234,8 +236,6 @@ def scalp_wave(wave: Wave, unit: str) -> Figure:
 
 def _stack(axes: Any, table: pd.DataFrame, measure: str, step_s: float, conclusive: Any) -> None:
     """Stacked bars by latency, pale where no family stands out."""
-    from matplotlib.collections import PolyCollection
-
     bottom = 0.0
     for name, rows in table.groupby("family", sort=False):
         top, centre = bottom + rows[measure].to_numpy(), 1e3 * rows.time.to_numpy()
@@ -243,9 +243,7 @@ def _stack(axes: Any, table: pd.DataFrame, measure: str, step_s: float, conclusi
         corners = [(left, bottom), (right, bottom), (right, top), (left, top)]
         bars = np.array([np.broadcast_arrays(*corner) for corner in corners]).transpose(2, 0, 1)
         alpha = np.where(conclusive, 1, 0.45)
-        axes.add_collection(
-            PolyCollection(list(bars), color=family_colour(name), alpha=alpha, lw=0)
-        )
+        axes.add_collection(PolyCollection(list(bars), color=_colour(name), alpha=alpha, lw=0))
         bottom = top
     axes.autoscale_view()
     axes.set_ylim(0, 1)
@@ -257,7 +255,7 @@ def _band(axes: Any, x: Any, mean: Any, error: Any, colour: str, label: str = ""
 
 
 def _legend(figure: Figure, families: Any, more: Any = ()) -> None:
-    patches = [Patch(color=family_colour(name), label=name) for name in dict.fromkeys(families)]
+    patches = [Patch(color=_colour(name), label=name) for name in dict.fromkeys(families)]
     figure.legend(
         handles=[*patches, *more],
         loc="outside lower center",
@@ -266,3 +264,12 @@ def _legend(figure: Figure, families: Any, more: Any = ()) -> None:
         columnspacing=1.1,
         handletextpad=0.4,
     )
+
+
+def _colour(family: str) -> Any:
+    """Where one family's members are compared with each other, the time constant sets the shade."""
+    try:
+        time_constant = float(family.partition("_")[2])
+    except ValueError:
+        return style.family_colour(family)
+    return colormaps[style.SEQUENTIAL](min(np.log10(time_constant) / 3, 1.0))

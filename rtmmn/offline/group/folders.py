@@ -113,7 +113,9 @@ def checked_table(path: Path, text: Sequence[str], numbers: Sequence[str]) -> pd
     """A table of ours, with these columns as text and those as numbers."""
     try:
         table = read_table(path)
-        return table.astype(dict.fromkeys(text, str) | dict.fromkeys(numbers, float))
+        for name in [*text, *numbers]:  # converting the whole table would copy every model's column
+            table[name] = table[name].astype(str if name in text else float)
+        return table
     except (ValueError, KeyError):
         raise InputError(
             f"{path} is damaged: it needs the tab-separated columns {', '.join([*text, *numbers])}."

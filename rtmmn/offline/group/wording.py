@@ -1,5 +1,6 @@
 """A group's results in words, for the report and the terminal."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -8,11 +9,11 @@ from rtmmn.offline.group import reliability
 from rtmmn.offline.group.analysis import GroupResult
 
 _COLUMNS = (
-    " “mixed” means that participants differ, and “null?” that the null leads, though not "
-    "conclusively throughout. Figures are medians over each span. “ln BF, response” sets the best "
-    "other family against the null. TPR is how often simulated groups like this one select "
-    "that family when it is true, and PPV how often it is true when selected. A winner with a low "
-    "PPV may well be another family in disguise."
+    " “mixed” means that participants differ, by a Bayes factor of 3, and “null?” that the null "
+    "leads, though not conclusively throughout. Figures are medians over each span. “ln BF, "
+    "response” sets the best family of responses against the null. TPR is how often simulated "
+    "groups like this one select the leader when it is true, and PPV how often it is true when "
+    "selected. A winner with a low PPV may well be another family in disguise."
 )
 EFFECTS = {
     "auto": "fixed or random effects",
@@ -43,13 +44,19 @@ def winner_rows(winners: pd.DataFrame, step_s: float = 0) -> pd.DataFrame:
     else:
         outcome = _outcomes(winners)
         changes = (outcome != outcome.shift()) | (winners.time.diff() > 1.5 * step_s)
+        changes |= (winners.response_log_bayes_factor > 0).astype(int).diff().abs().eq(1) & (
+            outcome == "inconclusive"
+        )
         spans = [rows for _, rows in winners.groupby(changes.cumsum())]
-    return pd.DataFrame(map(_row, spans))
+    table = pd.DataFrame(map(_row, spans))
+    if winners.n_participants.nunique() > 1:
+        table.insert(1, "N", [round(rows.n_participants.median()) for rows in spans])
+    return table
 
 
 def _outcomes(winners: pd.DataFrame) -> pd.Series:
     """Between families that fit about equally well the lead keeps changing, so none is named."""
-    mixed = winners.log_bayes_factor_fixed_against_random < 0
+    mixed = winners.log_bayes_factor_fixed_against_random < -math.log(3)
     outcome = mixed.map({True: "mixed", False: "inconclusive"})
     quiet = (winners.winner == "null") & (winners.fixed_winner == "null")
     return winners.winner.where(winners.conclusive | quiet, outcome)

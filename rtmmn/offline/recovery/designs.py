@@ -19,6 +19,11 @@ from rtmmn.offline.group.folders import Results
 from rtmmn.offline.recovery.simulation import Design
 
 
+def has_codes(settings: Settings) -> bool:
+    paradigm = settings.paradigm
+    return bool(paradigm.codes or paradigm.roving or paradigm.blocks)
+
+
 def generated(
     settings: Settings, models: Sequence[Model], seed: int, n_trials: int | None = None
 ) -> Design:
@@ -50,9 +55,9 @@ def recorded(results: Results, models: Sequence[Model]) -> Design:
 
 def from_table(path: Path, settings: Settings, models: Sequence[Model]) -> Design:
     """A user's sequence, read as `rtmmn predict` reads it."""
-    table = read_stimuli(path, settings)
-    if not table.knows_roles:
+    if not has_codes(settings):
         raise InputError(f"Say which rows of {path} are which, with --standard and --deviant.")
+    table = read_stimuli(path, settings)
     block = np.isin(np.arange(len(table.stimuli)), table.fresh).cumsum()
     values = model_values(models, table.stimuli, table.world, table.fresh)
     return Design(values, _trials(table.conditions, block, np.ones(len(block), bool)))

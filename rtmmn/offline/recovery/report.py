@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from rtmmn.arrays import FloatArray
@@ -203,8 +204,6 @@ def _rates(models: list[str], found: Confusions, x: Any, label: str) -> Figure:
 
 @styled
 def _power(result: RecoveryResult) -> Figure:
-    from matplotlib import colormaps
-
     questions = list(result.power.groupby("to_find", sort=False))
     columns = min(len(questions), 5)
     rows = -(-len(questions) // columns)

@@ -130,9 +130,7 @@ def recover(
     settings = load_settings(config, overrides, base=base, **shortcuts)
     if cohort and settings.group != cohort.settings.group:
         cohort = Cohort.read(paths, overrides={"group": settings.group.model_dump()})
-    if not (
-        paths or settings.paradigm.codes or settings.paradigm.roving or settings.paradigm.blocks
-    ):
+    if not (paths or designs.has_codes(settings)):
         settings = load_settings(settings, standard="1", deviant="2")
     study, wanted = _Study(settings, paths, cohort), settings.recover
     several = len(study.designs) if paths and len(study.designs) > 1 else USUAL_PARTICIPANTS
