@@ -248,7 +248,8 @@ def _read_trials(sources: Sequence[Any], settings: Settings) -> Trials:
     clean = as_epochs(epoched)
     side = clean.metadata[f"contrast {wanted or contrasts[0]}"].to_numpy()
     good, used = mne.pick_types(clean.info, eeg=True), side != "neither"
-    notes = [n.text for n in epoched.notices if n.level != "info" and n.topic != "span"]
+    latest = {notice.topic: notice for notice in epoched.notices}.values()
+    notes = [n.text for n in latest if n.level != "info" and n.topic != "span"]
     if clean.info["bads"]:
         notes.append(f"Left out as bad: {listing(clean.info['bads'])}.")
     return Trials(

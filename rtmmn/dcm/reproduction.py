@@ -166,7 +166,10 @@ def _write(folder: Path, result: Reproduction, settings: Settings, roster: Roste
     models = np.array([each.comparison.probability for each in analyses])
     shown = np.sort(np.argsort(-models.max(axis=0))[:16])
     names = [network.model_names[i] for i in shown]
-    report.figure(figures.matrices({"Probability of each model": models[:, shown]}, rows, names))
+    report.figure(
+        figures.matrices({"Probability of each model": models[:, shown]}, rows, names),
+        "Each model is named by the families that it lets change.",
+    )
     report.section("Agreement between partitions")
     report.table(result.correlations, "Pearson correlations over parameters, and over models.")
     report.table(tables["fits"], "Explained variance; for PEB, the participants' median.")

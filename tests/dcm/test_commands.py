@@ -139,9 +139,7 @@ def test_a_results_folder_gives_the_averages_of_its_recording(mass, small, tmp_p
     codes = "--standard", 1, "--deviant", 2
     run("replay", tmp_path / "run_raw.fif", *codes, "--no-gui", "--out", tmp_path / "run")
 
-    result = dcm.fit(
-        tmp_path / "run", "litvak", {"dcm.network": str(small), "dcm.noise": "estimated"}
-    )
+    result = dcm.fit(tmp_path / "run", "litvak", {"dcm.network": str(small)})
     assert result.family_probability[0] > 0.95
     (ours,) = read_averages([tmp_path / "run"], load_settings())
     expected = epochs["deviant"].average().crop(0).data.T
