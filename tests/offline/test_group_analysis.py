@@ -242,5 +242,7 @@ def test_folders_from_fit_and_from_replay_are_both_understood(tmp_path):
     trees = [fit.patterns.set_index("pattern").amplitude for fit in fits[:2]]
     tree = result.tables["patterns"].set_index("pattern").amplitude
     assert tree["BBA"] == pytest.approx((trees[0]["BBA"] + trees[1]["BBA"]) / 2)
+    rare = np.mean([fit.rarity.difference for fit in fits[:2]], axis=0)
+    assert result.tables["rarity"]["mean"].to_numpy() == pytest.approx(rare)
     assert ["causal filters" in note for note in result.notes].count(True) == 1
     assert "Local patterns" in (result.save(tmp_path / "out") / "report.html").read_text("utf-8")

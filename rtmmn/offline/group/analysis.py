@@ -16,7 +16,7 @@ from rtmmn.offline.group.cohort import Cohort, Overrides
 from rtmmn.offline.group.comparison import Evidence
 from rtmmn.offline.group.conditions import condition_table
 from rtmmn.offline.group.folders import Paths, spread
-from rtmmn.offline.group.patterns import pattern_tables
+from rtmmn.offline.group.patterns import pattern_tables, rarity_table
 from rtmmn.offline.group.reliability import LEAST_PPV, Reliability
 from rtmmn.offline.group.statistics import goodness_of_fit, time_constant_trends
 from rtmmn.offline.tidy import tidy
@@ -125,6 +125,7 @@ def analyse_group(
     tables["goodness_of_fit"] = goodness_of_fit(cohort, latencies)
     tables["conditions"] = condition_table(cohort, notes)
     tables["patterns"], tables["pattern_fits"] = pattern_tables(cohort)
+    tables["rarity"] = rarity_table(cohort)
     if windows:
         tables["window_trends"] = time_constant_trends(windows)
     notes += _cautions(cohort, tables)

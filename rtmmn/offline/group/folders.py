@@ -213,6 +213,8 @@ def _read_names(path: Path) -> dict[Path, tuple[str, str]]:
     """For each folder in a user's table, its participant and condition."""
     table = read_user_table(path, expect=["folder", "participant"])
     folders, labels = (table[require_column(table, n, path)] for n in ("folder", "participant"))
+    if table.empty:
+        raise InputError(f"{path} has a header and no rows. Give one row for each folder.")
     column = find_column(table, "condition") or find_column(table, "session")
     names: dict[Path, tuple[str, str]] = {}
     # `P01` and `p01` are one person, spelled as on their first line.

@@ -1,8 +1,9 @@
-"""The group's tree of local patterns, from each participant's (Maheu et al. 2019)."""
+"""Maheu et al.'s model-free analyses over a group: local patterns, and rare events."""
 
 import pandas as pd
 
 from rtmmn.offline.group.cohort import Cohort
+from rtmmn.offline.group.statistics import t_test
 
 NODE = ["condition", "pattern", "length"]
 
@@ -35,3 +36,20 @@ def pattern_tables(cohort: Cohort) -> tuple[pd.DataFrame, pd.DataFrame]:
     leaves = tree[(tree.length == tree.length.max()) & ~tree.pattern.str.startswith("X")]
     r = [leaves[["amplitude", name]].corr().iloc[0, 1] for name in names]
     return tree, pd.DataFrame({"model": names, "family": cohort.family_of, "r": r})
+
+
+def rarity_table(cohort: Cohort) -> pd.DataFrame:
+    """Rare against frequent items and alternations, tested over participants."""
+    keys = ["condition", "statistic", "comparison"]
+    tables = [
+        table.assign(participant=one.participant)
+        for one in cohort.results
+        if (table := one.table("rarity.tsv", keys, ["difference"])) is not None
+    ]
+    if not tables:
+        return pd.DataFrame()
+    each = pd.concat(tables).groupby([*keys, "participant"], sort=False).difference.mean()
+    return pd.DataFrame(
+        dict(zip(keys, labels, strict=True)) | t_test(differences.to_numpy())
+        for labels, differences in each.groupby(keys, sort=False)
+    )

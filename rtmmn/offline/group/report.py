@@ -200,6 +200,12 @@ def _patterns(report: Report, result: GroupResult) -> None:
     if "patterns" not in result.tables:
         return
     report.section("Local patterns")
+    if "rarity" in result.tables:
+        report.table(
+            result.tables["rarity"].rename(columns={"n_participants": "N"}),
+            f"Differences in {result.cohort.unit} through each participant's cross-validated "
+            "filter, with 95% intervals and one-sample t tests.",
+        )
     fits = result.tables["pattern_fits"].dropna().sort_values("r", ascending=False)
     fits = fits.drop_duplicates("family").head(MOST_TREES)
     conditions = result.tables["patterns"].groupby("condition", sort=False)
