@@ -43,7 +43,7 @@ def events(path: Path, settings: Settings) -> tuple[Stream, Samples] | None:
         column = require_column(table, settings.markers.channel, beside)
     else:
         book = stimulus_codes(settings)
-        present = [found for name in CODE_COLUMNS if (found := find_column(table, name))]
+        present = [given for name in CODE_COLUMNS if (given := find_column(table, name))]
         if not present:
             raise InputError(
                 f"{beside.name} has neither a `value` nor a `trial_type` column. "
