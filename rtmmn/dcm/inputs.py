@@ -39,7 +39,7 @@ def as_sources(inputs: Any) -> list[Any]:
 def is_evoked(source: Any) -> bool:
     if isinstance(source, Path):
         fif = source.is_file() and source.name.lower().endswith((".fif", ".fif.gz"))
-        return fif and mne.what(source) == "evoked"
+        return fif and ("ave.fif" in source.name.lower() or mne.what(source) == "evoked")
     return isinstance(source, mne.Evoked)
 
 
@@ -127,12 +127,17 @@ def _from_evoked(sources: Sequence[Any], settings: Settings) -> list[Averages]:
             read = (
                 mne.read_evokeds(source, verbose="error") if isinstance(source, Path) else [source]
             )
-        except (ValueError, TypeError, RuntimeError) as error:
+        except Exception as error:  # MNE's reader raises anything on a damaged file
             raise InputError(f"{source} is damaged, and MNE cannot read it: {error}") from error
         read = [evoked for evoked in read if evoked.kind == "average"]
         first = 1 if isinstance(source, Path) else len(evokeds) + 1
         places += [f"@{first + i}" for i in range(len(read))]
         evokeds += read
+    channels = {name.casefold(): name for evoked in evokeds for name in evoked.ch_names}
+    for name in settings.eeg.bad:
+        if name.casefold() not in channels:
+            hint = did_you_mean(name, channels.values())
+            raise InputError(f"The averages have no channel {name!r}. {hint} Correct eeg.bad.")
     names = [(evoked.comment or "").strip() for evoked in evokeds]
     standards = _matching(names, places, settings.paradigm.standard, "standard")
     deviants = _matching(names, places, settings.paradigm.deviant, "deviant")

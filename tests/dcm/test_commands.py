@@ -118,6 +118,13 @@ def test_unfit_averages_are_refused_and_leave_no_folder(mass, tmp_path, change, 
     assert not (tmp_path / "out").exists()
 
 
+def test_a_cut_file_and_a_misspelt_bad_channel_are_refused(mass, tmp_path):
+    file = save(tmp_path / "one-ave.fif", averages(mass))
+    assert "no channel 'Fzz'" in run("dcm", "fit", file, "--set", "eeg.bad=Fzz", fails=True)
+    file.write_bytes(file.read_bytes()[:20000])
+    assert "damaged" in run("dcm", "fit", file, fails=True)
+
+
 def test_conditions_are_chosen_by_whole_name_or_pattern(mass):
     standard, deviant = averages(mass)
     standard.comment, deviant.comment = "0.5 × non-target", "0.5 × Target"
