@@ -1,6 +1,5 @@
 """The real window process beside a real run."""
 
-import json
 import math
 import os
 import signal
@@ -18,9 +17,10 @@ import rtmmn
 from rtmmn.log import Action, Notice
 from rtmmn.session.consumers import Consumer
 from rtmmn.session.replay import Replay
+from rtmmn_apps.cli.running import run_session
 from rtmmn_apps.gui import link
 from rtmmn_apps.gui.frames import Pace, Stop
-from tests.lab import CODES, Lab, run_rtmmn, wait_for
+from tests.lab import CODES, Lab, wait_for
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs POSIX signals.")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere there is always a display.")
@@ -140,15 +140,13 @@ def test_the_engine_never_loads_qt_and_takes_the_window_with_it(recording):
 
 
 @linux
-def test_without_a_display_the_command_carries_on(recording, tmp_path):
-    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
-    env = {name: value for name, value in os.environ.items() if name not in hidden}
-    codes = ("--standard", "1", "--deviant", "2")
-    done = run_rtmmn("replay", recording, *codes, "--out", tmp_path / "out", env=env)
+def test_without_a_display_the_run_carries_on_in_the_terminal(session, monkeypatch, capsys):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(name, raising=False)
+    run_session(session, {})
 
-    assert done.returncode == 0
-    assert "no display" in done.stderr
-    assert json.loads((tmp_path / "out" / "summary.json").read_text())["n_trials"] == N_TRIALS
+    assert "no display" in capsys.readouterr().err
+    assert (session.speed, session.result.summary["n_trials"]) == (math.inf, N_TRIALS)
 
 
 @linux

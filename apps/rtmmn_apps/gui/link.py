@@ -3,10 +3,11 @@
 import math
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from queue import SimpleQueue
 
@@ -79,14 +80,20 @@ class Link(Consumer):
         try:
             if self._stay_open and session.result and not session.interrupted:
                 self._frames.put(self._feed.frame(whole=True))
-                with suppress(KeyboardInterrupt, OSError):
-                    if self.child.process.poll() is None:
-                        print("Close the window, or press Ctrl-C, to finish.", file=sys.stderr)
-                    self.child.process.wait()
+                self._wait_for_the_operator()
         finally:
             self.child.kill()  # it has nothing to save, and may be frozen
             self._frames.put(None)
             self._thread.join(timeout=2)
+
+    def _wait_for_the_operator(self) -> None:
+        with ExitStack() as stack, suppress(KeyboardInterrupt, OSError):
+            if threading.current_thread() is threading.main_thread():
+                before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, before)
+            if self.child.process.poll() is None:
+                print("Close the window, or press Ctrl-C, to finish.", file=sys.stderr)
+            self.child.process.wait()
 
     def _serve(self) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError):

@@ -12,7 +12,7 @@ from PyQt5.QtWidgets import QApplication
 
 from rtmmn.arrays import FloatArray
 from rtmmn.output.style import GRID, MUTED
-from rtmmn_apps.gui.theme import SMALL_PX, font
+from rtmmn_apps.gui.theme import PAPER, SMALL_PX, font
 
 LATENCY = "Time from the stimulus (ms)"
 AXIS_PX = 48
@@ -20,7 +20,7 @@ AXIS_PX = 48
 
 def canvas() -> Any:
     view = pg.GraphicsLayoutWidget()
-    view.setBackground(None)  # its own fill leaves a seam at fractional scales
+    view.setStyleSheet(f"QGraphicsView {{ background: {PAPER}; }}")  # shows at fractional scales
     view.ci.setSpacing(4)
     view.ci.layout.setContentsMargins(0, 4, 8, 2)
     view.setMinimumSize(120, 80)
@@ -133,6 +133,6 @@ def hold_steady(plot: Any, heights: FloatArray) -> None:
     """Change the vertical range only when the data outgrow it or shrink well inside it."""
     low, high = heights.min(initial=-0.1), heights.max(initial=0.1)
     bottom, top = plot.viewRange()[1]
-    if low < bottom or high > top or high - low < 0.6 * (top - bottom):
+    if low < bottom or high > top or high - low < 0.7 * (top - bottom):
         plot.setYRange(low, high, padding=0.1)
     plot.disableAutoRange()

@@ -85,7 +85,7 @@ def place(run: Run, contrast: ContrastState) -> str:
     return (
         f"Clearest at {run.layout.names[at.channel]}, {1e3 * at.peak_s:.0f} ms "
         f"({1e3 * span_s[0]:.0f} to {1e3 * span_s[1]:.0f} ms)"
-        + ("." if math.isnan(size) else f": {size:+.1f} {run.unit}.")
+        + ("." if math.isnan(size) else f": {size:+.1f} {run.unit}.".replace("-", "−"))
     )
 
 
