@@ -20,7 +20,7 @@ from rtmmn.sources.simulator import Participant, Traits, simulate
 
 PRESETS = (
     *("oddball", "multi-feature", "three-stimulus", "roving"),
-    *("markov", "flip-flop", "many-standards"),
+    *("flip-flop", "many-standards", "markov"),
 )
 N_SEEDS = 10
 LONGEST_S = 90

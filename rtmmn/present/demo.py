@@ -16,21 +16,22 @@ from rtmmn.present.children import Child
 from rtmmn.sources.simulated_head import CAPS, cap
 from rtmmn.sources.simulator import Traits
 
-EFFECT = 3.0  # an unusually clear participant, so that nobody waits long for a verdict
-N_TRIALS = 720
+EFFECT = 5.0  # an unusually clear participant, so that nobody waits long for a verdict
+N_TRIALS = 600
 TRIALS_PER_BLOCK = 40
-INTERVAL_S = 0.4
+INTERVAL_S = 0.5  # any shorter, and the late response would reach into the next baseline
 # An adaptive run asks about one number per trial, and this window holds the late response alone.
 ADAPTIVE = {
     "evidence.models": "mmn27",
     "evidence.amplitude_window_s": (0.26, 0.34),
     "stop.family": True,
+    "stop.max_trials": 480,
 }
 
 
 def demo_settings(settings: Settings, overrides: Iterable[str], *, adaptive: bool) -> Settings:
     """Quicken a paradigm, then apply the user's `--set` again, then name the streams."""
-    order = settings.present.order or tuple(settings.paradigm.blocks)
+    order = tuple(dict.fromkeys(settings.present.order or settings.paradigm.blocks))
     brisk: dict[str, Any] = {
         "trials": N_TRIALS,
         "interval_s": INTERVAL_S,
@@ -71,10 +72,11 @@ def demo_traits(settings: Settings, effect: float) -> Traits:
     more = {name.casefold(): name for name in named if name.casefold() not in taken}
     channels = CAPS[32] + cap(list(more.values())) if more else 32
     traits = Traits(channels=channels, effect=effect, seed=settings.present.seed or 0)
-    if settings.paradigm.roving:  # the usual models would hardly settle within one train
-        return replace(traits, early_model="SSA_3", late_model="BLsurp_5")
     if settings.present.rule == "markov":  # three of its conditions have no rare sound
         return replace(traits, late_model="TP_6")
+    if settings.paradigm.roving or settings.paradigm.blocks:
+        # The usual models would hardly settle within a train, or one of these short blocks.
+        return replace(traits, early_model="SSA_3", late_model="BLsurp_5")
     return traits
 
 
