@@ -25,7 +25,7 @@ from benchmarks.figure import Figure
 from rtmmn.log import Channel, Stream
 from rtmmn.sources.player import open_outlet
 
-SECONDS, WARM_UP_S, CHUNK = 40, 8, 10
+SECONDS, WARM_UP_S, CHUNK = 50, 18, 10
 
 
 @dataclass
@@ -111,6 +111,9 @@ def send(eeg, markers, n_channels, rate, process):
     # Onsets lie mid-chunk, so that one sample more or less in an epoch changes nothing, and
     # 0.6 s apart, so that a marker and the end of an epoch do not coincide.
     onsets = {int(at) for at in np.arange(1, SECONDS - 1, 0.6) * rate // CHUNK * CHUNK}
+    # Deviants evoke a response, since families are compared only once there is a verdict.
+    for onset in sorted(onsets)[2::3]:
+        noise[onset + rate // 10 : onset + rate // 5, : n_channels // 2] -= 10
     marked, closed, start_s = [], [], pylsl.local_clock()
     for first in range(0, len(noise), CHUNK):
         last_s = start_s + (first + CHUNK - 1) / rate
@@ -124,7 +127,7 @@ def send(eeg, markers, n_channels, rate, process):
             # A stimulus computer's markers do not keep step with the amplifier's chunks.
             time.sleep(rng.uniform(0, 0.7 * CHUNK / rate))
             marked.append(pylsl.local_clock())
-            markers.push_sample([1 + (len(marked) % 5 == 0)], start_s + (first + CHUNK // 2) / rate)
+            markers.push_sample([1 + (len(marked) % 3 == 0)], start_s + (first + CHUNK // 2) / rate)
     return marked, closed, process.cpu_percent()
 
 

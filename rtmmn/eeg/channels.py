@@ -149,6 +149,8 @@ def lay_out(stream: Stream, settings: Settings) -> Layout:
             stream.trigger_channel
         )
     kinds = [sensor_kind(channel, stream.kind) for channel in finder.channels]
+    if "eeg" not in kinds:  # some amplifiers call every electrode ExG
+        kinds = ["eeg" if kind == "external" else kind for kind in kinds]
     for column in [*finder.find_all(eeg.ignore, "eeg.ignore"), trigger_column]:
         if column is not None:
             kinds[column] = "auxiliary"
@@ -163,8 +165,9 @@ def lay_out(stream: Stream, settings: Settings) -> Layout:
     mode = eeg.reference[0].casefold() if len(eeg.reference) == 1 else ""
     named = () if mode in ("none", "average") else eeg.reference
     reference = scalp if mode == "average" else finder.find_all(named, "the reference")
-    central = [name for name in FRONTO_CENTRAL if name in {finder.names[i] for i in scalp}]
-    roi = finder.find_all(settings.epochs.roi or central, "the ROI") or scalp
+    active = [column for column in scalp if not (named and column in reference)] or scalp
+    central = [name for name in FRONTO_CENTRAL if name in {finder.names[i] for i in active}]
+    roi = finder.find_all(settings.epochs.roi or central, "the ROI") or active
     if reference and set(reference) == set(roi):
         raise InputError(
             "The ROI and the reference are the same channels, so their difference is always "

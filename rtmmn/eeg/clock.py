@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtmmn.arrays import FloatArray, IntArray
+from rtmmn.arrays import BoolArray, FloatArray, IntArray
 
 LEARN_S = 3.0  # held at the start, to learn the jitter
 LASTING_S = 1.5  # a shift that is not undone within this is a gap; twice this if it is small
-LONGEST_HOLD_S = 10.0
+LONGEST_HOLD_S = 30.0
+STALL_S = 0.15  # stamps this late come from a stall, and say nothing about jitter or rate
+DRAINING = 0.04  # stamps that catch up faster than this are a backlog rather than a fast clock
 SET_BACK_S = 0.1
 REFIT_S = 1.0
 FIT_S = 20.0
@@ -44,6 +46,7 @@ class SampleClock:
         self._fresh: list[FloatArray] = []  # and since
         self._origin_s = np.nan  # the line's value at the last refit
         self._since_refit = self._in_segment = 0
+        self._trust = 0  # gaps that may still pass before the period is doubted
         self._cleared = 0  # held samples that were found to be no gap
         self._gap_s: float | None = 0.0
 
@@ -51,12 +54,8 @@ class SampleClock:
         """Take more stamps and release all that can be; with `last`, everything."""
         self._held = np.concatenate([self._held, stamps]) if len(self._held) else stamps
         while len(self._held):
-            if np.isnan(self._origin_s):
-                if len(self._held) < self._count(LEARN_S) and not last:
-                    return
-                opening = _until_restart(self._held[: self._count(LEARN_S)])
-                self._learn(opening)
-                self._start_segment(opening[: self._count(LASTING_S)])
+            if np.isnan(self._origin_s) and not self._open(last):
+                return
             line = self._line(min(len(self._held), self._count(REFIT_S) - self._since_refit))
             far = np.abs(self._held[: len(line)] - line) > self._tolerance_s
             far[: self._cleared] = False
@@ -79,28 +78,52 @@ class SampleClock:
     def _residuals(self, stamps: FloatArray) -> FloatArray:
         return stamps - stamps[0] - self.period_s * np.arange(len(stamps))
 
-    def _learn(self, stamps: FloatArray) -> None:
-        """Estimate the period and the jitter from stamps that may hold gaps."""
+    def _draining(self, errors: FloatArray) -> BoolArray:
+        """For each sample, whether the stamps were still catching up just before it."""
+        lowest, lag = np.minimum.accumulate(errors), self._count(LASTING_S / 2)
+        before = lowest[np.maximum(np.arange(len(errors)) - lag, 0)]
+        return before - lowest > DRAINING * LASTING_S / 2 + self.jitter_s
+
+    def _open(self, last: bool) -> bool:
+        """Start the first segment, once any opening backlog is through. False if too early."""
+        if len(self._held) < self._count(LEARN_S) and not last:
+            return False
+        opening = _until_restart(self._held[: self._count(LONGEST_HOLD_S)])
+        settled = ~self._draining(self._residuals(opening))
+        settled[: min(self._count(LEARN_S), len(opening)) - 1] = False
+        if settled.any():
+            opening = opening[: settled.argmax() + 1]
+        elif last or len(opening) < len(self._held):
+            self.period_s = max(float(np.ptp(opening)) / (len(opening) - 1), 1e-3 / self._rate_hz)
+        else:
+            return False
+        self._learn(opening, self.period_s)
+        self._start_segment(opening)
+        return True
+
+    def _learn(self, stamps: FloatArray, expected_s: float) -> None:
+        """Estimate the period and the jitter from stamps that may hold gaps and stalls."""
         steps = np.diff(stamps)
         if len(steps) < 4:
             return
         typical_s = _quantile(steps, 0.5)
-        ratio = typical_s * self._rate_hz
-        self.period_s = typical_s if ratio > 1.5 or 0.99 < ratio < 1 else 1 / self._rate_hz
-        # Late stamps catch up again, so only a gap lifts the floor beneath them.
+        ratio = typical_s / expected_s
+        self.period_s = typical_s if ratio > 1.5 or 0.99 < ratio < 1 else expected_s
         residuals = self._residuals(stamps)
-        lifts = np.diff(_floor(residuals), prepend=_floor(residuals)[0])
+        floor = _floor(residuals)
+        packets = np.diff(np.flatnonzero(steps > 0.25 * self.period_s))
+        if ratio < 0.1 and len(packets) and _quantile(packets, 0.5) > 1:
+            # A sender that stamps a packet's samples as it unpacks them is right only for the last.
+            self._wait_s = (packets.mean() - 1) / 2 * self.period_s
+        else:
+            episode = np.cumsum(residuals == floor)
+            stalled = np.isin(episode, episode[residuals > floor + STALL_S]) & (residuals > floor)
+            residuals = np.where(stalled, floor, residuals)
+        # Late stamps catch up again, so only a gap lifts the floor beneath them.
+        lifts = np.diff(floor, prepend=floor[0])
         self.jitter_s = _jitter(residuals)
-        gaps = lifts > 0.75 * self.period_s + self.jitter_s
-        stamps = stamps - np.cumsum(lifts * gaps)
-        errors = self._residuals(stamps)
-        self._add_slope(errors, np.arange(len(errors)))
-        self.jitter_s = _jitter(self._residuals(stamps))
-        # A sender that stamps a packet's samples as it unpacks them is right only for the last.
-        packet_ends = np.flatnonzero(steps > 0.25 * self.period_s)
-        if typical_s < 0.1 * self.period_s and len(packet_ends) > 1:
-            packet = (packet_ends[-1] - packet_ends[0]) / (len(packet_ends) - 1)
-            self._wait_s = (packet - 1) / 2 * self.period_s
+        residuals -= np.cumsum(lifts * (lifts > 0.75 * self.period_s + self.jitter_s))
+        self.jitter_s = _jitter(self._add_slope(residuals, np.arange(len(residuals))))
 
     def _add_slope(self, errors: FloatArray, index: IntArray) -> FloatArray:
         """Correct the period by the errors' trend, as far as that stands out; return the rest."""
@@ -157,6 +180,8 @@ class SampleClock:
         errors = self._add_slope(errors[own], index[own])
         self._origin_s = next_s + _robust_mean(errors, self._tolerance_s + self.jitter_s)
         self._since_refit = 0
+        if self._in_segment >= self._count(FIT_S / 2):
+            self._trust = 2
 
     def _judge(self, last: bool) -> bool:
         """Decide about the first held sample, which is far off. False if it is too early."""
@@ -165,9 +190,9 @@ class SampleClock:
         away = np.sign(errors[0]) * errors
         beyond_jitter = np.minimum.accumulate(away) > self._tolerance_s + self.jitter_s
         needed_s = np.where(beyond_jitter, LASTING_S, 2 * LASTING_S)
-        # While a backlog drains the stamps hardly advance, so both they and the count must.
+        # A gap has not lasted while a backlog may still be draining.
         passed_s = np.minimum(np.abs(held - held[0]), np.arange(1, len(held) + 1) / self._rate_hz)
-        lasted = passed_s >= needed_s
+        lasted = (passed_s >= needed_s) & ~(self._draining(errors) & (errors[0] > 0))
         n = int(lasted.argmax()) + 1 if lasted.any() else len(held)
         back = (away[:n] <= 0.5 * self.period_s) & (away[:n] >= -self._tolerance_s)
         if back.any():
@@ -186,9 +211,11 @@ class SampleClock:
         expected_s = self._line(1)[0]
         if stamps[0] < expected_s - SET_BACK_S:
             self._past, self._fresh = np.empty(0), []  # it would look like jitter
-        elif self._in_segment < self._count(FIT_S / 2):
+        elif self._trust:
+            self._trust -= 1
+        else:
             # Gaps in quick succession may only mean that the period or the jitter is off.
-            self._learn(np.concatenate([self._recent(), stamps]))
+            self._learn(np.concatenate([self._recent(), stamps]), self.period_s)
         self._start_segment(stamps)
         self._gap_s = float(self._origin_s - expected_s)
 
@@ -216,7 +243,7 @@ def _robust_mean(values: FloatArray, reach: float) -> float:
     return float(np.minimum(np.maximum(values, middle - reach), middle + reach).mean())
 
 
-def _quantile(values: FloatArray, share: float) -> float:
+def _quantile(values: FloatArray | IntArray, share: float) -> float:
     # np.quantile takes ten times as long on arrays this small.
     at = int(share * len(values))
     return float(np.partition(values, at)[at])

@@ -13,6 +13,7 @@ def canonical(marker: str) -> str:
     Letter case, and the amount of space around and between words, do not count.
     """
     text = " ".join(marker.replace("\0", " ").casefold().split())
+    text = re.sub(r"^response/ ?(?=\d)", "r", text)
     text = re.sub(r"^(stimulus|response|comment)/ ?", "", text)
     number = _NUMBER.fullmatch(text) if len(text) < 40 else None
     return str(int(number[1])) if number else re.sub(r"^r (?=\d+$)", "r", text)

@@ -75,6 +75,7 @@ class Paradigm:
         tables: list[Roles] = [paradigm, *self._blocks.values()]
         stimulus_codes = [code for table in tables for code in table.codes] + [*paradigm.roving]
         self.codes = list(dict.fromkeys(map(canonical, stimulus_codes)))
+        self.heard_codes: set[str] = set()
         self._book = CodeBook([*self.codes, *self._blocks])
         self._block_roles = {code: _roles(block) for code, block in self._blocks.items()}
         self._base_roles = _roles(paradigm)
@@ -135,6 +136,7 @@ class Paradigm:
             self._start_block(found, reset=self._blocks[found].reset)
             return None
         item = self._items[found]
+        self.heard_codes.add(found)
         # A sound that has no role in this block was heard all the same.
         role = self._rove(item) if found in self._roving else self._roles.get(found, "context")
         values = {**self._features.get(found, {}), **(features or {})}

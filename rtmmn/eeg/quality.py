@@ -26,19 +26,22 @@ class Quality:
     """The state of the channels after some whole second."""
 
     flat: BoolArray
-    noisy: BoolArray  # missing values count as noise
+    noisy: BoolArray  # missing values and steps count as noise
     swing: FloatArray  # peak to peak in the last second, filtered
     size: Size = "plausible"
 
     def good(self, layout: Layout, marked_bad: BoolArray) -> BoolArray:
         """The channels to use. Without any ROI or reference every trial would be lost, so
         where all of either are noisy they stay, and the artefact check decides trial by trial.
+        A flat ROI stays if there is a reference: it may be the amplifier's own, which is zero.
         """
         possible = ~(marked_bad | self.flat)
         good = possible & ~self.noisy
         for needed in (layout.roi, layout.reference):
             if not good[needed].any():
                 good[needed] = possible[needed]
+        if len(layout.reference) and not good[layout.roi].any():
+            good[layout.roi] = ~marked_bad[layout.roi]
         return good
 
 
@@ -95,7 +98,10 @@ class QualityWatch:
         moving = np.sort(swing[present & (raw_swing > 0)])
         self._levels.append(float(moving[len(moving) * 3 // 4]) if len(moving) else 0.0)
         flat = (raw_swing < FLAT) & (self._levels[-1] > TOO_SMALL)
-        noisy = ~(swing <= self._limit) & ~flat & self._set_aside
+        # A channel that moves in steps while others move all the time carries triggers.
+        still = (raw[1:] == raw[:-1]).mean(axis=0)
+        stepping = (still > 0.8) & (still.min() < 0.2)
+        noisy = (~(swing <= self._limit) | stepping) & ~flat & self._set_aside
         # What hits most channels at once is the participant or the amplifier, not an electrode.
         if noisy.sum() <= (~flat).sum() / 2:
             self._faults.append(np.array([flat, noisy]))

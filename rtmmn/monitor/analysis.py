@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rtmmn.arrays import FloatArray
+from rtmmn.arrays import BoolArray, FloatArray
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.channels import Layout
 from rtmmn.eeg.epochs import Cleaned, EpochGrid, roi_weights, window_times_s
@@ -20,6 +20,8 @@ from rtmmn.evidence.stopping import Outlook, outlook, stop_reason
 from rtmmn.evidence.trials import Trials
 from rtmmn.models.base import Model
 from rtmmn.monitor.reports import ContrastState, Snapshot
+
+Measured = tuple[Cleaned, FloatArray]  # an epoch, and its windows
 
 
 class Analysis:
@@ -43,7 +45,7 @@ class Analysis:
         self._times_s: FloatArray = np.empty(0)
         self._detector: Detector | None = None
         self._averages = [[Difference.empty()] * 3 for _ in paradigm.contrasts]
-        self._unaveraged: tuple[Stimulus, Cleaned, FloatArray] | None = None
+        self._postponed: tuple[Stimulus, Trials, FloatArray, Measured | None] | None = None
         self._contrast_found_at: list[int | None] = [None] * len(paradigm.contrasts)
         self.n_trials = 0
         self.flagged: Counter[str] = Counter()
@@ -72,18 +74,20 @@ class Analysis:
         self, stimulus: Stimulus, values: FloatArray, status: str, epoch: Cleaned | None
     ) -> float:
         """Return the trial's one amplitude, or NaN."""
+        self.catch_up()
         self.n_trials += 1
         if status != "ok":
             self.flagged[status] += 1
         trial = as_trials([stimulus], [status == "ok"])
-        roi: FloatArray = np.zeros(len(self._window_times_s))
-        amplitude = math.nan
+        measured, amplitude = None, math.nan
         if epoch is not None and trial.include[0]:
-            roi, amplitude = self._measure(stimulus, trial, epoch)
-        self._by_window.add(trial, values, roi)
-        measured = replace(trial, include=np.array([not math.isnan(amplitude)]))
-        self._by_amplitude.add(measured, values, np.array([amplitude]))
-        if measured.include[0]:
+            measured = epoch, self._grid.windows(epoch.samples)
+            amplitude = self._detect(stimulus, trial, *measured)
+        self._postponed = stimulus, trial, values, measured
+        if math.isnan(amplitude):
+            trial = replace(trial, include=np.array([False]))
+        self._by_amplitude.add(trial, values, np.array([amplitude]))
+        if trial.include[0]:
             self.families = self._families()
         if self._detector and self.stop is None:
             self.stop = stop_reason(
@@ -98,19 +102,15 @@ class Analysis:
 
     def catch_up(self) -> None:
         """Do the work that a trial's report need not wait for."""
-        if self._unaveraged is None or self._detector is None:
+        if self._postponed is None:
             return
-        (stimulus, epoch, windows), self._unaveraged = self._unaveraged, None
-        weights = roi_weights(self._layout, epoch.good)
-        wave = epoch.samples @ weights.astype(epoch.samples.dtype)
-        parts = [(wave, True), (windows @ weights, True), (windows, epoch.good)]
-        for averages, side in zip(self._averages, stimulus.sides, strict=True):
-            if side != NEITHER_SIDE:
-                averages[:] = [
-                    average.plus(part, deviant=side == DEVIANT_SIDE, counted=counted)  # type: ignore[arg-type]
-                    for average, (part, counted) in zip(averages, parts, strict=True)
-                ]
-        self._detector.prepare()
+        (stimulus, trial, values, measured), self._postponed = self._postponed, None
+        roi = (
+            self._average(stimulus, *measured) if measured else np.zeros_like(self._window_times_s)
+        )
+        self._by_window.add(trial, values, roi)
+        if self._detector:
+            self._detector.prepare()
 
     def snapshot(self) -> Snapshot:
         self.catch_up()
@@ -130,23 +130,36 @@ class Analysis:
             stopped_at_trial=self.stopped_at_trial,
         )
 
-    def _measure(
-        self, stimulus: Stimulus, trial: Trials, epoch: Cleaned
-    ) -> tuple[FloatArray, float]:
-        assert self._detector is not None
-        windows = self._grid.windows(epoch.samples)
-        roi = windows @ roi_weights(self._layout, epoch.good)
-        self._unaveraged = stimulus, epoch, windows
+    def _average(self, stimulus: Stimulus, epoch: Cleaned, windows: FloatArray) -> FloatArray:
+        """Add an epoch to its contrasts' averages, and return the ROI's windows."""
+        weights = roi_weights(self._layout, epoch.good)
+        roi = windows @ weights
+        parts = epoch.samples @ weights.astype(epoch.samples.dtype), roi, windows
+        counted: tuple[bool | BoolArray, ...] = True, True, epoch.good
+        for averages, side in zip(self._averages, stimulus.sides, strict=True):
+            if side != NEITHER_SIDE:
+                averages[:] = [
+                    average.plus(part, deviant=side == DEVIANT_SIDE, counted=where)
+                    for average, part, where in zip(averages, parts, counted, strict=True)
+                ]
+        return roi
 
+    def _detect(
+        self, stimulus: Stimulus, trial: Trials, epoch: Cleaned, windows: FloatArray
+    ) -> float:
+        """Update the verdict, and return the trial's amplitude."""
+        assert self._detector is not None
         # Eye and auxiliary channels never count as a response.
         scalp = epoch.good & self._layout.scalp
-        amplitude = self._detector.update(windows * scalp, scalp, stimulus.sides, trial)
+        amplitude = self._detector.update(windows, scalp, stimulus.sides, trial)
         if self.detected_at_trial is None and self.log_bayes_factor >= math.log(THRESHOLD):
             self.detected_at_trial = self.n_trials
         for contrast, found in enumerate(self._detector.contrast_log_bayes_factors):
             if self._contrast_found_at[contrast] is None and found >= math.log(THRESHOLD):
                 self._contrast_found_at[contrast] = self.n_trials
-        return roi, float(amplitude if self._fixed_window is None else roi @ self._fixed_window)
+        if self._fixed_window is not None:
+            return float(self._fixed_window @ windows @ roi_weights(self._layout, epoch.good))
+        return amplitude
 
     def _families(self) -> dict[str, float]:
         merge = self._settings.evidence.merge_controls

@@ -23,7 +23,7 @@ class MarkerWatch:
         self.seen: Counter[str] = Counter()
         self.roles: Counter[str] = Counter()
         self.n_unrelated = 0
-        self._state = "waiting"
+        self._state, self._codes_checked = "waiting", False
         self._unmatched_since_s = math.inf
         self._checked_s = -math.inf  # the time of a recent stimulus
 
@@ -56,6 +56,18 @@ class MarkerWatch:
             fine = Notice("info", "markers", "Stimulus markers are arriving.")
             yield fine if state == "fine" else Notice("warning", "markers", self.complaint())
         self._state = state
+        if self.roles.total() >= 100 and not self._codes_checked:
+            self._codes_checked = True
+            yield from self.unheard_codes()
+
+    def unheard_codes(self) -> Iterator[Notice]:
+        """One mistyped code among several would drop its stimuli from the models' sequence."""
+        paradigm = self._paradigm
+        unheard = [code for code in paradigm.codes if code not in paradigm.heard_codes]
+        unrelated = [text for text, _ in self.seen.most_common() if not paradigm.knows(text)]
+        if unheard and unrelated and not self.missing_role():
+            text = f"No marker has matched {listing(unheard)}. Unmatched: {listing(unrelated)}."
+            yield Notice("warning", "codes", text)
 
     def missing_role(self) -> str | None:
         return next((role for role in ("standard", "deviant") if not self.roles[role]), None)

@@ -11,7 +11,7 @@ from rtmmn.design.adaptive import AdaptiveDesign
 from rtmmn.eeg.channels import Layout
 from rtmmn.eeg.paradigm import Stimulus, as_stimuli
 from rtmmn.evidence.detector import THRESHOLD
-from rtmmn.log import Action, Event, Notice, Tick
+from rtmmn.log import Action, Event, NewRun, Notice, Tick
 from rtmmn.models.bank import Bank
 from rtmmn.models.catalogue import choose_models
 from rtmmn.models.kalman.learner import trackers_in
@@ -51,10 +51,18 @@ class Monitor:
             self._take(self.intake.feed(event))
             if isinstance(event, Tick):
                 self._tick(event.now_s)
+            elif isinstance(event, NewRun) and self._epocher:
+                self._epocher.start_run()
 
     def finish(self) -> None:
         """Flag the trials that still wait for their epochs."""
         self._take(self.intake.finish())
+        self._take(self.intake.markers.unheard_codes())
+        flagged = self.analysis.flagged
+        if 2 * flagged.total() > self.analysis.n_trials:
+            status, n = flagged.most_common(1)[0]
+            text = f"{flagged.total()} of {self.analysis.n_trials} trials are flagged"
+            self.notice(Notice("warning", "flagged", f"{text}, {n} of them as {status}."))
 
     def problem(self) -> str | None:
         """After `finish`: why the run gave no result that can be trusted, if so."""

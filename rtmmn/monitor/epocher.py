@@ -1,5 +1,6 @@
 """Filtered history, channel quality, and the epochs cut from them."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +23,7 @@ SIZE_PROBLEMS = {
     "too large": "The signal is far too large for scalp EEG. Check the electrodes and the "
     "reference, or else its unit (eeg.unit).",
 }
-SIZE_STATUS = {"flat": "flat", "too small": "implausible_unit"}
+FROZEN_S = 0.05  # of samples that repeat on every channel, as some drivers fill in lost ones
 
 
 class Epocher:
@@ -30,6 +31,10 @@ class Epocher:
         self._settings, self._layout, self._grid = settings, layout, grid
         self._filter = CausalFilter(settings.filter, layout.rate_hz, len(layout.names))
         self._history = History(length, (len(layout.names),), np.float32)
+        self._frozen = History(length, (), bool)
+        self._last_row: FloatArray = np.full((1, len(layout.names)), np.nan)
+        self._last_repeat = -1
+        self._noisy_from = math.inf  # the sample by which the signal proved to have noise
         self.watch = QualityWatch(layout, settings, HISTORY_S + 7)
         self.marked_bad: BoolArray = layout.bad
         self._reported = self.watch.latest
@@ -40,12 +45,31 @@ class Epocher:
         filtered = self._filter(block.values)
         with np.errstate(over="ignore"):
             self._history.append(filtered)
+        self._note_repeats(block.values)
         return filtered
+
+    def _note_repeats(self, values: FloatArray) -> None:
+        frozen = (values == np.concatenate([self._last_row, values[:-1]])).all(axis=1)
+        self._last_row = values[-1:]
+        if self._noisy_from == math.inf:
+            # A simulation without noise repeats its samples too, but never goes a second without.
+            repeats = np.flatnonzero(frozen) + self._frozen.stop
+            edges = np.concatenate(
+                [[self._last_repeat], repeats, [self._frozen.stop + len(frozen)]]
+            )
+            long = np.flatnonzero(np.diff(edges) > self._layout.rate_hz)
+            self._noisy_from = edges[long[0]] + self._layout.rate_hz if len(long) else math.inf
+            self._last_repeat = edges[-2]
+        self._frozen.append(frozen)
 
     def judge(self, block: Block, filtered: FloatArray) -> Iterator[Notice]:
         for quality in self.watch.add(block.values, filtered):
             yield from self._changes(self._reported, quality)
             self._reported = quality
+
+    def start_run(self) -> None:
+        """One file's bad channels are not the next one's."""
+        self.marked_bad = self._layout.bad
 
     def mark(self, name: str, *, bad: bool) -> bool:
         """Mark a channel; False if there is none of that name."""
@@ -55,9 +79,15 @@ class Epocher:
 
     def state(self, sample: int) -> tuple[str, BoolArray, BoolArray]:
         """For the stimulus at this sample: its status so far, and the good and flat channels."""
-        quality = self.watch.at(sample + self._grid.n_after + 1)
+        stop = sample + self._grid.n_after + 1
+        quality = self.watch.at(stop)
         good = quality.good(self._layout, self.marked_bad)
-        return SIZE_STATUS.get(quality.size, "ok"), good, quality.flat & ~self.marked_bad
+        frozen = self._frozen.between(sample - self._grid.n_before, stop)
+        is_frozen = np.count_nonzero(frozen) > FROZEN_S * self._layout.rate_hz
+        status = "implausible_unit" if quality.size == "too small" else "ok"
+        if is_frozen and (stop >= self._noisy_from or quality.size == "flat"):
+            status = "flat"
+        return status, good, quality.flat & ~self.marked_bad
 
     def cut(self, sample: int) -> Cleaned:
         grid, (status, good, flat) = self._grid, self.state(sample)

@@ -198,7 +198,7 @@ class Intake:
         return Notice("warning", "gap", text)
 
     def _marker_samples(self, event: Samples) -> Iterator[Taken]:
-        if self._reader is None:
+        if self._reader is None or self._settings.markers.trigger_channel:
             return
         offsets, shift_s = self._offsets["markers"], self._settings.markers.time_offset_s
         for stamp, sample in zip(event.stamps.tolist(), event.values, strict=True):

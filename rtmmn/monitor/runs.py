@@ -40,8 +40,9 @@ class Run:
 def read_runs(paths: Iterable[Path], settings: Settings) -> Iterator[Run]:
     """Read one participant's files, one at a time."""
     reader = _RunReader(settings)
-    for path in paths:
-        yield reader.read(path.name, read_files([path], settings))
+    files = list(paths)
+    for path in files:
+        yield reader.read(path.name, read_files([path], settings), last=path is files[-1])
 
 
 class _RunReader:
@@ -49,11 +50,13 @@ class _RunReader:
         self._settings, self._intake = settings, Intake(settings)
         self._epocher: Epocher | None = None
 
-    def read(self, name: str, events: Iterable[Event]) -> Run:
+    def read(self, name: str, events: Iterable[Event], *, last: bool) -> Run:
         self._blocks: list[Block] = []
         self._placed: list[tuple[Placed, str, BoolArray, BoolArray]] = []
         self._notices: list[Notice] = []
         intake = self._intake
+        if self._epocher:
+            self._epocher.start_run()
         for event in events:
             if isinstance(event, Notice):
                 self._notices.append(event)
@@ -62,6 +65,7 @@ class _RunReader:
             else:
                 self._take(intake.feed(event))
         self._take(intake.finish())
+        self._take(intake.markers.unheard_codes() if last else ())
         status = [status for _, status, _, _ in self._placed]
         if status.count("implausible_unit") > status.count("ok"):
             raise InputError(f"{name}: {SIZE_PROBLEMS['too small']}")

@@ -1,12 +1,11 @@
 """The monitor's two LSL outlets. They only send: nothing on the network can command it."""
 
-import json
-import math
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import pylsl
+from pydantic_core import to_json
 
 from rtmmn.monitor.reports import Heard, Report, Trial
 from rtmmn.sources.choice import OWN_KIND
@@ -27,14 +26,13 @@ class Outlets:
 
     def report(self, report: Report) -> None:
         if isinstance(report, Heard):
-            values = map(_number, report.values.tolist())
             _push(
                 self._stimuli,
                 trial=report.trial,
                 marker=report.stimulus.marker,
-                stamp=_number(report.stimulus.raw_stamp_s),
+                stamp=report.stimulus.raw_stamp_s,
                 condition=report.stimulus.role,
-                values=dict(zip(self._models, values, strict=True)),
+                values=dict(zip(self._models, report.values.tolist(), strict=True)),
                 advice=report.advice,
                 stop=report.stop,
             )
@@ -46,7 +44,7 @@ class Outlets:
                 status=report.status,
                 log_bayes_factor=report.log_bayes_factor,
                 detected=report.detected,
-                amplitude=_number(report.amplitude),
+                amplitude=report.amplitude,
                 families=report.families,
                 stop=report.stop,
             )
@@ -57,8 +55,5 @@ class Outlets:
 
 
 def _push(outlet: pylsl.StreamOutlet, **message: Any) -> None:
-    outlet.push_sample([json.dumps(message)])
-
-
-def _number(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+    # The standard library takes ten times as long over two hundred numbers.
+    outlet.push_sample([to_json(message, inf_nan_mode="null")])

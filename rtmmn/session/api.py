@@ -12,7 +12,7 @@ from rtmmn.session.consumers import Callbacks, Logger
 from rtmmn.session.live import Live
 from rtmmn.session.replay import Replay
 from rtmmn.session.saving import Result
-from rtmmn.sources.files import Paths, recorded_settings, recording_paths
+from rtmmn.sources.files import Paths, recording_paths, settings_for
 
 
 def replay(
@@ -38,7 +38,9 @@ def replay(
     on_stimulus, on_epoch, on_trial, on_notice : called with each report.
     """
     files = recording_paths(paths)
-    settings = load_settings(config, overrides, base=recorded_settings(files[0]), **shortcuts)
+    settings = settings_for(
+        files, lambda base: load_settings(config, overrides, base=base, **shortcuts)
+    )
     session = Replay(files, settings, out=Path(out) if out else None, save=out is not None)
     session.consumers += [Logger(), Callbacks(on_stimulus, on_epoch, on_trial, on_notice)]
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from rtmmn.log import Notice
 from rtmmn.monitor.reports import Report, Snapshot, Trial
@@ -118,5 +119,6 @@ class FolderWriter(Consumer):
 
     def _write_trial(self, trial: Trial) -> None:
         leading, trailing = trial_cells(trial)
-        values = "\t".join(map(repr, trial.values.tolist())).replace("nan", MISSING)
+        values = to_json(trial.values.tolist(), inf_nan_mode="null").decode()[1:-1]
+        values = values.replace(",", "\t").replace("null", MISSING)  # ten times quicker than repr
         self._trials.write(f"{as_line(leading)}\t{values}\t{as_line(trailing)}\n")

@@ -1,11 +1,15 @@
 """Which stream is the EEG and which holds the markers. Between equals, nothing is guessed."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.codes import CodeBook
+from rtmmn.eeg.markers import TriggerReader
 from rtmmn.errors import InputError
-from rtmmn.log import Slot, Stream
+from rtmmn.log import Notice, Slot, Stream
 
 OWN_KIND = "rtmmn"  # the type of the monitor's outlets and of a recording's log
 NOUNS = {"eeg": "EEG stream", "markers": "marker stream"}
@@ -65,6 +69,15 @@ def stimulus_codes(settings: Settings) -> CodeBook:
     paradigm = settings.paradigm
     tables = [paradigm, *paradigm.blocks.values()]
     return CodeBook([*paradigm.roving, *(code for table in tables for code in table.codes)])
+
+
+def carries_codes(trigger_line: Iterable[NDArray[Any]], settings: Settings) -> bool:
+    reader, book = TriggerReader(settings.markers.mask), stimulus_codes(settings)
+    return any(book.find(str(code)) for part in trigger_line for code in set(reader.read(part)[1]))
+
+
+def trigger_notice(channel: str) -> Notice:
+    return Notice("info", "trigger", f"Codes are read from the channel {channel!r}.")
 
 
 def _fits(wanted: str | None, found: str) -> bool:

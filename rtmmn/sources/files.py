@@ -1,6 +1,6 @@
 """Any supported file as the one ordered log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from rtmmn.sources.recording import read_recording, stored_settings
 from rtmmn.sources.xdf import read_xdf
 
 RECORDING_NAME = "recording.xdf"
+STREAM_CHOICE = ("stream", "host", "source_id")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
@@ -37,9 +38,19 @@ def is_xdf(path: Path) -> bool:
     return path.suffix.lower() == ".xdf"
 
 
-def recorded_settings(path: Path) -> dict[str, Any] | None:
-    """The settings that a live run stored in its recording, as a `base` for `load_settings`."""
-    return stored_settings(path) if is_xdf(path) else None
+def settings_for(paths: list[Path], load: Callable[[dict[str, Any] | None], Settings]) -> Settings:
+    """Apply `load` to the settings that live runs stored in their recordings, which must agree."""
+    stored = {path: base for path in paths if is_xdf(path) and (base := stored_settings(path))}
+    first, *others = [load(base) for base in stored.values()] or [load(None)]
+    for path, other in zip(list(stored)[1:], others, strict=True):
+        for section in ("eeg", "markers", "paradigm"):
+            for key, value in getattr(other, section):
+                if value != getattr(getattr(first, section), key) and key not in STREAM_CHOICE:
+                    raise InputError(
+                        f"{path} was recorded with another {section}.{key} than the first run. "
+                        "Set one value for all with --set, or analyse the runs apart."
+                    )
+    return first
 
 
 def read_files(paths: Iterable[Path], settings: Settings) -> Iterator[Event]:
@@ -47,9 +58,8 @@ def read_files(paths: Iterable[Path], settings: Settings) -> Iterator[Event]:
     for path in paths:
         yield NewRun(path.name)
         if is_xdf(path):
-            yield from (read_xdf if stored_settings(path) is None else read_recording)(
-                path, settings
-            )
+            is_ours = stored_settings(path) is not None
+            yield from read_recording(path) if is_ours else read_xdf(path, settings)
         elif path.suffix.lower() in TABLE_SUFFIXES:
             from rtmmn.sources.muse_csv import read_csv
 

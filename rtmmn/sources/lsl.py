@@ -84,6 +84,7 @@ class _Receiver:
         self.slot, self._settings, self._network, self._source = slot, settings, network, source
         self._noun = choice.NOUNS[slot]
         self._last: Stream | None = None
+        self._known: set[tuple[str, str, str]] = set()
         self._shunned: dict[str, float] = {}  # UIDs to leave alone, and until when
         self._say = partial(source.say, slot)
 
@@ -142,7 +143,7 @@ class _Receiver:
     def _pull(self, inlet: pylsl.StreamInlet, stream: Stream) -> None:
         """Return when the run ends, or when a silent source has been replaced."""
         most = 64 if choice.is_marker_like(stream) else max(64, round(stream.rate_hz / 4))
-        looked_s = measured_s = heard_s = local_clock()
+        opened_s = looked_s = measured_s = heard_s = local_clock()
         rivals: dict[str, float] = {}
         silent = False
         while True:
@@ -165,7 +166,9 @@ class _Receiver:
             if now_s - looked_s < LOOK_EVERY_S and not (silent and len(stamps)):
                 continue
             looked_s = now_s
-            kin = [s for s in self._network.visible() if _identity(s) == _identity(stream)]
+            visible = list(self._network.visible())
+            self._report_newcomers(visible, stream, in_use=heard_s > opened_s)
+            kin = [s for s in visible if _identity(s) == _identity(stream)]
             answers = any(other.uid == stream.uid for other in kin)
             others = [other for other in kin if other.uid != stream.uid]
             # Markers may rightly pause, so there only a source that stops answering is silent.
@@ -179,6 +182,18 @@ class _Receiver:
                 self._shun_twins(others, rivals, now_s)
             elif quiet and any(other.uid not in self._shunned for other in others):
                 return
+
+    def _report_newcomers(self, visible: list[Stream], stream: Stream, in_use: bool) -> None:
+        """An amplifier's idle marker outlet is often there before the stimulus script's."""
+        fitting = choice.candidates(visible, self.slot, self._settings)
+        for other in choice.preferred([stream, *fitting], self.slot):
+            if self.slot == "markers" and _identity(other) not in self._known | {_identity(stream)}:
+                self._known.add(_identity(other))
+                text = (
+                    f"Another marker stream, {other}, has appeared and is NOT being recorded. If "
+                    "it carries the stimuli, restart with --markers NAME."
+                )
+                self._source.put(Notice("info" if in_use else "error", "other markers", text))
 
     def _shun_twins(self, others: list[Stream], since: dict[str, float], now_s: float) -> None:
         """A source that runs beside ours is another one, and must never take over."""

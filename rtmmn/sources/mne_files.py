@@ -12,9 +12,9 @@ import numpy as np
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.labels import clean
 from rtmmn.errors import InputError
-from rtmmn.log import Action, Channel, Event, Notice, Samples, Stream
+from rtmmn.log import Action, Channel, Event, Samples, Stream
 from rtmmn.sources import bids, merge
-from rtmmn.sources.choice import stimulus_codes
+from rtmmn.sources.choice import carries_codes, stimulus_codes, trigger_notice
 
 UNITS = {"mag": "T", "grad": "T/m"}  # MNE holds everything else in volts
 USUAL_TRIGGERS = ("STI101", "STI 014", "Status", "UPPT001")
@@ -81,13 +81,9 @@ def read_mne(path: Path, settings: Settings) -> Iterator[Event]:
     raw = open_raw(path)
     stream, bad = describe(path, raw)
     marker_stream, markers = bids.events(path, settings) or annotations(raw)
-    book, trigger = stimulus_codes(settings), trigger_channel(stream)
-    texts = set(markers.values[:, 0])
-    matched = any(book.find(text.decode()) for text in texts) or settings.markers.field
-    in_markers = matched if book.codes else any(not t.startswith(b"BAD") for t in texts)
-    if trigger and not in_markers and not settings.markers.trigger_channel:
+    if trigger := _trigger_instead(raw, stream, markers, settings):
         stream = replace(stream, trigger_channel=trigger)
-        yield Notice("info", "trigger", f"Codes are read from the channel {trigger!r}.")
+        yield trigger_notice(trigger)
     if stream.trigger_channel or settings.markers.trigger_channel:
         markers = Samples("markers", markers.stamps[:0], markers.values[:0])
 
@@ -104,6 +100,19 @@ def read_mne(path: Path, settings: Settings) -> Iterator[Event]:
         if not index:  # now that the channels are known
             names = dict(zip(raw.ch_names, settings.eeg.labels or raw.ch_names, strict=True))
             yield from (Action("bad", clean(names[name])) for name in set(bad) & names.keys())
+
+
+def _trigger_instead(raw: Any, stream: Stream, markers: Samples, settings: Settings) -> str | None:
+    """The trigger channel, if it is a better source of codes than the annotations."""
+    book, trigger = stimulus_codes(settings), trigger_channel(stream)
+    texts = {text.decode() for text in markers.values[:, 0] if not text.upper().startswith(b"BAD")}
+    if not trigger or settings.markers.trigger_channel or settings.markers.field:
+        return None
+    if not texts:
+        return trigger
+    if not book.codes or any(map(book.find, texts)):
+        return None
+    return trigger if carries_codes(raw.get_data([trigger], verbose="error"), settings) else None
 
 
 def _edges(raw: Any) -> list[int]:

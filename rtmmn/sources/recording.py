@@ -136,7 +136,7 @@ def stored_settings(path: Path) -> dict[str, Any] | None:
     return tomllib.loads(extra(stream, "settings"))
 
 
-def read_recording(path: Path, settings: Settings) -> Iterator[Event]:
+def read_recording(path: Path) -> Iterator[Event]:
     """The live run's log, in its order."""
     streams: dict[int, Stream] = {}
     decoders: dict[int, xdf.SampleDecoder] = {}
@@ -156,8 +156,7 @@ def read_recording(path: Path, settings: Settings) -> Iterator[Event]:
         ):
             damaged = True
         elif number in slots:
-            if slots[number] == "eeg" or not settings.markers.trigger_channel:
-                yield Samples(slots[number], *got)
+            yield Samples(slots[number], *got)
         elif number == LOG_NUMBER:
             try:
                 event = _logged(json.loads(got[1][0, 0]), float(got[0][0]), streams, slots)

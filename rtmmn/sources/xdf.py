@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rtmmn.config.settings import Settings
-from rtmmn.eeg.channels import check_limits
+from rtmmn.eeg.channels import check_limits, described_channels
 from rtmmn.eeg.labels import sensor_kind
 from rtmmn.eeg.markers import MarkerReader
 from rtmmn.errors import InputError
@@ -99,20 +99,17 @@ def read_xdf(path: Path, settings: Settings) -> Iterator[Event]:
     if not eeg:
         raise InputError(_absence(path, entries, "eeg", settings))
     check_limits(eeg[0].stream)
-    markers = (
-        [] if settings.markers.trigger_channel else _choose(path, entries, "markers", settings)
-    )
-    if not markers and not settings.markers.trigger_channel:
-        stream = eeg[0].stream
-        triggers = [c.label for c in stream.channels if sensor_kind(c, stream.kind) == "trigger"]
-        fits = len(stream.channels) == stream.n_channels
-        if len(triggers) == 1 and fits and not settings.markers.stream:
+    markers: list[Surveyed] = []
+    if not settings.markers.trigger_channel:
+        if trigger := _trigger_instead(path, eeg[0], entries, settings):
             for entry in eeg:
-                entry.stream = replace(entry.stream, trigger_channel=triggers[0])
-            yield Notice("info", "trigger", f"Codes are read from the channel {triggers[0]!r}.")
-        elif settings.markers.stream or choice.stimulus_codes(settings).codes:
-            hint = " If a channel carries the codes, name it as markers.trigger_channel."
-            raise InputError(_absence(path, entries, "markers", settings) + hint)
+                entry.stream = replace(entry.stream, trigger_channel=trigger)
+            yield choice.trigger_notice(trigger)
+        else:
+            markers = _choose(path, entries, "markers", settings)
+            if not markers and (settings.markers.stream or choice.stimulus_codes(settings).codes):
+                hint = " If a channel carries the codes, name it as markers.trigger_channel."
+                raise InputError(_absence(path, entries, "markers", settings) + hint)
 
     skipped: list[Notice] = []
     yield from merge.in_time_order(
@@ -146,6 +143,21 @@ def blocks(
                     skipped[:] = [incomplete(path)]
 
     return merge.eeg_blocks(chunks(), entry.stream.rate_hz)
+
+
+def _trigger_instead(
+    path: Path, eeg: Surveyed, entries: list[Surveyed], settings: Settings
+) -> str | None:
+    """The EEG's one trigger channel, if it is a better source of codes than any marker stream."""
+    channels = described_channels(eeg.stream)
+    columns = [i for i, c in enumerate(channels) if sensor_kind(c, eeg.stream.kind) == "trigger"]
+    rivals = [entry for entry in entries if entry.markers and entry.n_samples]
+    if len(columns) != 1 or settings.markers.stream or any(_has_codes(e, settings) for e in rivals):
+        return None
+    line = (block.values[:, columns[0]] for block in blocks(path, eeg, entries, []))
+    return (
+        None if rivals and not choice.carries_codes(line, settings) else channels[columns[0]].label
+    )
 
 
 def _choose(path: Path, entries: list[Surveyed], slot: Slot, settings: Settings) -> list[Surveyed]:

@@ -110,3 +110,24 @@ def test_offsets_follow_drift_ignore_an_outlier_and_forget_a_restart():
     assert offsets.at(1.7e9) == pytest.approx(40, abs=0.01)
     offsets.add(3.0, 900.0)
     assert offsets.at(4.0) == 900
+
+
+@pytest.mark.parametrize(
+    ("at_s", "stall_s", "drain"),
+    [
+        (0, 0.75, 200),
+        (0, 5, 200),
+        (1, 1, 200),
+        (2.5, 1, 2),
+        (15, 0.5, 1.1),
+        (15, 2, 2),
+        (15, 15, 50),
+    ],
+)
+def test_a_backlog_misplaces_nothing_wherever_and_however_slowly_it_drains(at_s, stall_s, drain):
+    true = true_times()
+    since = true - 900 - at_s
+    stamps = np.where(since >= 0, np.maximum(true, 900 + at_s + stall_s + since / drain), true)
+    times, gaps = follow(stamps, block=77)
+    assert gaps == []
+    assert np.abs(times - true).max() < 0.002

@@ -62,7 +62,9 @@ def test_spellings_of_one_code_match(marker):
     assert CodeBook(["S  1"]).find(marker) == CodeBook(["1"]).find(marker) == "1"
 
 
-@pytest.mark.parametrize("marker", ["R  1", "Response/R  1", "11", "1.5", "-1", "S 1 x"])
+@pytest.mark.parametrize(
+    "marker", ["R  1", "Response/R  1", "Response/1", "11", "1.5", "-1", "S 1 x"]
+)
 def test_other_codes_do_not(marker):
     assert CodeBook(["1"]).find(marker) is None
 
@@ -144,3 +146,8 @@ def test_unreferenced_biosemi_data_are_pointed_out():
     stream = eeg_stream(name="BioSemi")
     assert "unreferenced" in lay_out(stream, rtmmn.load_settings()).notices[-1].text
     assert len(lay_out(stream, rtmmn.load_settings(reference="M1")).notices) == 1
+
+
+def test_the_default_roi_leaves_out_the_reference_and_takes_exg_if_that_is_all():
+    assert layout(["Fz", "Cz", "Pz"], reference="Cz").roi.tolist() == [0]
+    assert layout(["ExG 1", "ExG 2", "ACC x"]).names == ("ExG 1", "ExG 2")

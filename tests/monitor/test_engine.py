@@ -14,7 +14,18 @@ from rtmmn.models.adaptation import Adaptation
 from rtmmn.models.kalman.readings import Omission
 from rtmmn.monitor.engine import Monitor
 from rtmmn.monitor.reports import Heard
-from tests.lab import CODES, RATE, START_S, UNFILTERED, Lab, Part, Watched, eeg_stream, texts
+from tests.lab import (
+    CODES,
+    LABELS,
+    RATE,
+    START_S,
+    UNFILTERED,
+    Lab,
+    Part,
+    Watched,
+    eeg_stream,
+    texts,
+)
 
 
 def with_ticks(events):
@@ -300,3 +311,44 @@ def test_memory_stays_flat():
     tracemalloc.stop()
     assert monitor.analysis.n_trials == 700
     assert sizes[-1] - sizes[3] < 300 * 500  # a kept trial would take 3,000 bytes
+
+
+@pytest.mark.parametrize("label", ["TRG", "E7"])
+def test_trigger_pulses_among_the_eeg_are_no_response(label):
+    lab = Lab(5, 150, effect_uv=0)
+    pulses = np.zeros(len(lab.data), "f4")
+    for shift in range(10):
+        pulses[lab.onsets + shift] = 1 + lab.deviant
+    values = np.column_stack([lab.data, pulses])
+    lab.eeg = Part(eeg_stream([*LABELS, label]), lab.eeg.times, values)
+    assert Watched(lab.log()).monitor.snapshot().detected_at_trial is None
+    assert len(Watched(lab.log(), {"markers.trigger_channel": label}).trials) == 150
+
+
+def test_samples_that_a_driver_filled_in_are_flagged():
+    lab = Lab()
+    lab.eeg.values[4000:4100] = 0
+    flagged = Watched(lab.log()).status == "flat"
+    assert flagged[lab.touching(4015, 4085)].all()
+    assert not flagged[~lab.touching(4000, 4100)].any()
+
+
+def test_a_simulation_without_noise_is_not_taken_for_a_frozen_amplifier():
+    lab = Lab()
+    lab.eeg.values[:] = 0
+    for shift in range(20, 50):
+        lab.eeg.values[lab.onsets + shift] = 5
+    assert set(Watched(lab.log()).status) == {"ok"}
+
+
+def test_the_amplifiers_own_reference_can_be_the_roi():
+    lab = Lab()
+    lab.eeg.values[:, 1] = 0
+    run = Watched(lab.log(), UNFILTERED, roi="Cz", reference="M1")
+    np.testing.assert_allclose(np.array(run.epochs)[..., 1], -lab.epochs()[..., 4], atol=1e-4)
+
+
+def test_one_mistyped_code_among_several_is_pointed_out():
+    lab = Lab()
+    lab.markers.values = texts(np.where(np.arange(60) % 7 == 0, 3, 1 + lab.deviant))
+    assert "matched '33'. Unmatched: '3'" in Watched(lab.log(), deviant=["2", "33"]).said

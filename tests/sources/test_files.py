@@ -165,3 +165,12 @@ def test_the_photodiode_flash_lies_where_it_was_measured(data_dir, delay_s):
     flashes = np.abs(np.array(epochs)[..., 0])
     edges = (flashes > flashes.max(axis=1, keepdims=True) / 2).argmax(axis=1)
     assert np.median(result.snapshot.times_s[edges]) == pytest.approx(0.124 - delay_s, abs=0.005)
+
+
+def test_one_runs_bad_channels_are_not_the_next_ones(tmp_path):
+    for name in ("Fz", "Cz"):
+        raw = as_raw(Lab(n_trials=9))
+        raw.info["bads"] = [name]
+        raw.save(tmp_path / f"{name}_raw.fif")
+    trials = replayed([tmp_path / "Fz_raw.fif", tmp_path / "Cz_raw.fif"])[0].trials
+    assert trials.bad_channels.tolist() == ["Fz"] * 9 + ["Cz"] * 9

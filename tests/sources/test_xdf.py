@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import rtmmn
 from rtmmn.log import Action, Channel, ClockOffset, NewRun, Notice, Opened, Samples, Tick
 from rtmmn.sources import xdf, xdf_format
-from rtmmn.sources.files import read_files, recorded_settings
-from rtmmn.sources.recording import RecordingEncoder
+from rtmmn.sources.files import read_files
+from rtmmn.sources.recording import RecordingEncoder, stored_settings
 from tests.lab import CODES, LABELS, RATE, START_S, UNFILTERED, Lab, Part, eeg_stream, texts
 
 QUICK = {**UNFILTERED, "evidence.models": "DD"}
@@ -197,8 +197,8 @@ def test_two_marker_streams_are_never_guessed_between(tmp_path):
     assert any("no clock offsets" in notice["text"] for notice in notices)
 
 
-def recording_bytes(events):
-    encoder = RecordingEncoder(rtmmn.load_settings(None, QUICK, **CODES), START_S)
+def recording_bytes(events, overrides=QUICK):
+    encoder = RecordingEncoder(rtmmn.load_settings(None, overrides, **CODES), START_S)
     return encoder.start() + b"".join([*encoder.encode(events), *encoder.finish()])
 
 
@@ -297,7 +297,26 @@ def test_a_recording_gives_back_its_log_and_opens_in_pyxdf(tmp_path):
     events = list(read_files([tmp_path / "recording.xdf"], rtmmn.load_settings()))
     assert [type(event) for event in events[:4]] == [NewRun, Opened, Opened, ClockOffset]
     assert events[-3:] == others
-    assert recorded_settings(tmp_path / "recording.xdf")["filter"]["highpass_hz"] == 0
+    assert stored_settings(tmp_path / "recording.xdf")["filter"]["highpass_hz"] == 0
     _, eeg, markers = pyxdf.load_xdf(tmp_path / "recording.xdf", dejitter_timestamps=False)[0]
     np.testing.assert_array_equal(eeg["time_series"], lab.data)
     np.testing.assert_allclose(markers["time_stamps"], lab.markers.times)
+
+
+def test_an_unrelated_marker_stream_does_not_hide_the_trigger_channel(tmp_path):
+    lab = Lab()
+    keys = Part(lab.markers.stream, lab.markers.times, texts(["space"] * 60))
+    status_channel(lab)
+    path = lab.write(tmp_path / "run.xdf", keys)
+    np.testing.assert_allclose(replayed(path)[1], lab.epochs(), atol=1e-4)
+    with pytest.raises(rtmmn.InputError, match="Seen: 'space'"):
+        replayed(path, standard="7", deviant="8")
+
+
+def test_recordings_made_with_different_delays_are_not_pooled_under_one(tmp_path):
+    paths = [tmp_path / "a.xdf", tmp_path / "b.xdf"]
+    for path, delay_s in zip(paths, (0, 0.1), strict=True):
+        path.write_bytes(recording_bytes(Lab(n_trials=9).log(), {"markers.delay_s": delay_s}))
+    with pytest.raises(rtmmn.InputError, match=r"another markers\.delay_s"):
+        rtmmn.replay(paths)
+    assert rtmmn.replay(paths, overrides={"markers.delay_s": 0}).summary["n_trials"] == 18

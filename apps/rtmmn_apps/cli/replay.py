@@ -23,9 +23,9 @@ def command(files: tuple[Path, ...], **given: Any) -> None:
     own settings, which options overrule. With --no-gui it runs at full speed.
     """
     from rtmmn.session.replay import Replay
-    from rtmmn.sources.files import recorded_settings, recording_paths
+    from rtmmn.sources.files import recording_paths, settings_for
     from rtmmn_apps.cli.running import run_session
 
     paths = recording_paths(files)
-    settings = options.settings_from(given, recorded_settings(paths[0]))
+    settings = settings_for(paths, lambda base: options.settings_from(given, base))
     run_session(Replay(paths, settings, out=given["out"], save=True), given)

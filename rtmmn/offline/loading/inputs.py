@@ -21,7 +21,7 @@ from rtmmn.offline.loading.history import Events
 from rtmmn.offline.loading.overlap import remove_overlap
 from rtmmn.offline.loading.recordings import cut_recordings
 from rtmmn.output.folder import read_summary
-from rtmmn.sources.files import RECORDING_NAME, recorded_settings, recording_paths
+from rtmmn.sources.files import RECORDING_NAME, recording_paths, settings_for
 
 FEWEST_TRIALS = 2  # of each role
 
@@ -76,13 +76,20 @@ class Inputs:
                 "Events go with MNE epochs only. Give one list for each set of epochs."
             )
         lists = lists or (stored_events if len(stored_events) == len(runs) else [None] * len(runs))
-        recorded = None if _is_epochs(runs[0]) else recorded_settings(runs[0])
-        return cls(tuple(runs), tuple(lists), stored[0] if stored else {"settings": recorded})
+        return cls(tuple(runs), tuple(lists), stored[0] if stored else {})
 
     def settings(
         self, config: Config, overrides: Mapping[str, Any] | Iterable[str], **shortcuts: Any
     ) -> Settings:
-        return load_settings(config, overrides, base=self.stored.get("settings"), **shortcuts)
+        return self.settings_by(
+            lambda base: load_settings(config, overrides, base=base, **shortcuts)
+        )
+
+    def settings_by(self, load: Callable[[dict[str, Any] | None], Settings]) -> Settings:
+        """`load` applies the caller's choices to the settings stored with the inputs."""
+        if self.stored.get("command") in ("replay", "fit"):
+            return load(self.stored["settings"])
+        return settings_for([run for run in self.runs if isinstance(run, Path)], load)
 
     def described(self) -> dict[str, Any]:
         """For `summary.json`."""
