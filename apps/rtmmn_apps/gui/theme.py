@@ -22,6 +22,7 @@ TEXT_PX, SMALL_PX = 12, 11
 
 STYLE_SHEET = f"""
 QMainWindow::separator {{ background: {DESK}; width: 6px; height: 6px; }}
+QDockWidget {{ border: 1px solid {MUTED}; }}
 #paper, #title {{ background: {PAPER}; }}
 #bar {{ background: {PAPER}; border-bottom: 1px solid {GRID}; }}
 QPushButton, QToolButton, QComboBox, QLineEdit {{

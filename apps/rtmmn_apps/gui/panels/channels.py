@@ -93,6 +93,8 @@ class Tiles(QWidget):
             if swing > 0:
                 bar = QRectF(box.left(), box.bottom() - 2, box.width() * min(swing / limit, 1), 2)
                 painter.fillRect(bar, tinted(ink if swing < limit else TONES["error"][0], 0.6))
+            if box.width() < 22:  # the tooltip and the card still name it
+                continue
             size_px = SMALL_PX if box.width() > 44 else 9
             name_font = font(size_px, bold=channel in run.layout.roi)
             name_font.setStrikeOut(state != "good")
