@@ -56,7 +56,7 @@ def _fit_participant(inputs: tuple[Path, ...], given: dict[str, Any]) -> None:
 
     check_unused(given["out"])
     runs = Inputs.of(inputs, given["events"] or None)
-    settings = options.settings_from(given, runs.stored.get("settings"))
+    settings = runs.settings_by(lambda base: options.settings_from(given, base))
     with Console(stderr=True).status("") as status:
         result = analyse(runs, settings, lambda _, step: status.update(step))
         status.update("Writing the results")

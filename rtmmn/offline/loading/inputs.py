@@ -91,6 +91,10 @@ class Inputs:
             return load(self.stored["settings"])
         return settings_for([run for run in self.runs if isinstance(run, Path)], load)
 
+    @property
+    def has_settings(self) -> bool:
+        return bool(self.settings(None, ()).model_fields_set)
+
     def described(self) -> dict[str, Any]:
         """For `summary.json`."""
         names = {"inputs": self.runs, "events": self.events if self.ready_made else ()}

@@ -20,7 +20,7 @@ def fit_models(order: Order, out: Path, pipe: Pipe) -> ModelFit:
     from rtmmn.offline.participant import fit
     from rtmmn.offline.presentation.prose import headlines
 
-    has_own = order.run_folder is None and Inputs.of(order.inputs).stored.get("settings")
+    has_own = order.run_folder is None and Inputs.of(order.inputs).has_settings
     result = fit(
         order.inputs,
         config=None if has_own else order.settings,
