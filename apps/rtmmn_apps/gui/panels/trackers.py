@@ -65,7 +65,7 @@ class TrackersPanel(Panel):
                     dots[kind].setData(pos=at)
             heights = np.concatenate(list(marks.values()))[:, 1]
             # A few tones are best read off as themselves.
-            levels = np.unique(marks["heard"][:, 1].round(2))
+            levels = {float(f"{value:.4g}") for value in marks["heard"][:, 1]}
             ticks = [[(level, f"{level:g}") for level in levels]] if len(levels) <= 3 else None
             plot.getAxis("left").setTicks(ticks)
             low, high = (heights.min(), heights.max()) if len(heights) else (0, 1)
