@@ -7,14 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from rtmmn.arrays import BoolArray, FloatArray
+from rtmmn.arrays import BoolArray, FloatArray, IntArray
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.channels import Layout
 from rtmmn.eeg.epochs import rejection_limit
 
-# A channel is set aside after a few bad seconds in a row, or half of the recent ones. That is
-# more than blinks cause. It comes back once it has been mostly fine.
-RECENT_S, IN_A_ROW_S, OUT_SHARE, BACK_SHARE = 20, 3, 0.5, 0.2
+# A channel is set aside after a few bad seconds in a row, or half of the recent ones. It comes
+# back once it has been mostly fine. Channels near the eyes must stay to catch the blinks.
+RECENT_S, IN_A_ROW_S, OUT_SHARE, OUT_SHARE_NEAR_EYES, BACK_SHARE = 20, 3, 0.5, 0.9, 0.2
 # Peak to peak within one second, in µV. Scalp EEG lies far from all three.
 FLAT, TOO_SMALL, TOO_LARGE = 0.05, 0.5, 5000.0
 
@@ -58,6 +58,9 @@ class QualityWatch:
         self._blocks: list[tuple[FloatArray, FloatArray]] = []
         self._n_waiting = self._n_seconds = 0
         self._faults: deque[BoolArray] = deque(maxlen=RECENT_S)  # each (flat or noisy, channel)
+        self._in_a_row: IntArray = np.zeros((2, len(layout.names)), int)
+        near_eyes = [name.startswith(("Fp", "AF")) for name in layout.names]
+        self._out_share = np.where(near_eyes, OUT_SHARE_NEAR_EYES, OUT_SHARE)
         self._levels: deque[float] = deque(maxlen=10)
         self._out = none = np.zeros((2, len(layout.names)), bool)
         start = Quality(flat=none[0], noisy=none[1], swing=np.full(len(layout.names), np.nan))
@@ -104,17 +107,24 @@ class QualityWatch:
         noisy = (~(swing <= self._limit) | stepping) & ~flat & self._set_aside
         # What hits most channels at once is the participant or the amplifier, not an electrode.
         if noisy.sum() <= (~flat).sum() / 2:
-            self._faults.append(np.array([flat, noisy]))
-            recent = np.array(self._faults)
-            share = recent.mean(axis=0)
-            enough = len(recent) >= IN_A_ROW_S
-            out = recent[-IN_A_ROW_S:].all(axis=0) | (share >= OUT_SHARE) & (len(recent) >= 8)
-            # Three bad seconds in a row are a small share, so coming back also takes good ones.
-            back = (share < BACK_SHARE) & ~recent[-2 * IN_A_ROW_S :].any(axis=0)
-            self._out = (self._out & ~back) | (out & enough)
+            # A blink fills at most half of a second, so only the slower rule can see it.
+            halves = np.minimum(*(np.ptp(half, axis=0) for half in np.array_split(filtered, 2)))
+            throughout = noisy & (stepping | ~(halves <= self._limit / 2))
+            self._update(np.array([flat, noisy]), np.array([flat, throughout]))
         return Quality(
             flat=self._out[0], noisy=self._out[1], swing=swing, size=self._size(present.any())
         )
+
+    def _update(self, faulty: BoolArray, throughout: BoolArray) -> None:
+        """Both are (flat or noisy, n_channels), for the last second."""
+        self._faults.append(faulty)
+        self._in_a_row = (self._in_a_row + 1) * throughout
+        recent = np.array(self._faults)
+        share = recent.mean(axis=0)
+        out = (self._in_a_row >= IN_A_ROW_S) | (share >= self._out_share) & (len(recent) >= 8)
+        # Three bad seconds in a row are a small share, so coming back also takes good ones.
+        back = (share < BACK_SHARE) & ~recent[-2 * IN_A_ROW_S :].any(axis=0)
+        self._out = (self._out & ~back) | out
 
     def _size(self, present: bool) -> Size:
         if present and len(self._levels) > 1 and self._levels[-1] == self._levels[-2] == 0:

@@ -352,3 +352,16 @@ def test_one_mistyped_code_among_several_is_pointed_out():
     lab = Lab()
     lab.markers.values = texts(np.where(np.arange(60) % 7 == 0, 3, 1 + lab.deviant))
     assert "matched '33'. Unmatched: '3'" in Watched(lab.log(), deviant=["2", "33"]).said
+
+
+def test_blinks_flag_their_trials_and_set_no_channel_aside():
+    lab = Lab()
+    lab.eeg.stream = eeg_stream(["Fz", "Cz", "Pz", "Fp1", "M1", "M2"])
+    blinks = np.cumsum(np.random.default_rng(0).integers(200, 600, 17))
+    for at in blinks:
+        lab.eeg.values[at : at + 75, 3] += 250 * np.hanning(75)
+    run = Watched(lab.log())
+    assert {trial.bad_channels for trial in run.trials} == {()}
+    assert set(run.status[np.any([lab.touching(at + 40, at) for at in blinks], axis=0)]) == {
+        "artefact"
+    }
