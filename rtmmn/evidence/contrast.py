@@ -19,19 +19,19 @@ MOST_LOG_ODDS = 6
 
 
 class Level:
-    """The weighted mean spectrum of some trials, and the share of deviants among them."""
+    """The weighted mean of some trials, and the share of deviants among them."""
 
     def __init__(self, n_channels: int) -> None:
-        self.spectrum: FloatArray = np.zeros((1, n_channels))
+        self.mean: FloatArray = np.zeros((1, n_channels))
         self.channel_weights = np.zeros(n_channels)
         self.rate = self.weight = 0.0
 
-    def add(self, spectrum: FloatArray, good: BoolArray, side: int, weight: float) -> None:
+    def add(self, values: FloatArray, good: BoolArray, side: int, weight: float) -> None:
         self.weight += weight
         self.rate += (side - self.rate) * weight / self.weight
         self.channel_weights += weight * good
         pull = weight * good / np.maximum(self.channel_weights, weight)
-        self.spectrum = self.spectrum + (spectrum - self.spectrum) * pull
+        self.mean = self.mean + (values - self.mean) * pull
 
     def forget(self, most_weight: float) -> None:
         if self.weight > most_weight:
@@ -79,7 +79,7 @@ class ContrastEvidence:
         rate = share * own.rate + (1 - share) * everyone.rate
         n_like = min(everyone.weight, BORROWED / (1 - share)) if share else everyone.weight
         shares = share * (own.channel_weights > 0)
-        residual = seen.spectrum - shares * own.spectrum - (1 - shares) * everyone.spectrum
+        residual = seen.spectrum - shares * own.mean - (1 - shares) * everyone.mean
         residual *= seen.good & (everyone.channel_weights > 0)
         # The residual also carries the error of the mean that it is measured from.
         precision = seen.weight * n_like / (n_like + seen.weight)

@@ -87,6 +87,7 @@ class Detector:
         self.contrast_log_bayes_factors = np.zeros(n_contrasts)
         self.log_bayes_factor = 0.0
 
+        self._averages = [(Level(n_channels), Level(n_channels)) for _ in range(n_contrasts)]
         self._evoked = Level(n_channels)
         self._recent: deque[tuple[FloatArray, BoolArray]] = deque(maxlen=NOISE_TRIALS)
         self._noise: Noise | None = None
@@ -108,8 +109,10 @@ class Detector:
         noise = self._noise if self._noise and good[self._noise.used].all() else None
         weight, amplitude = 1.0, math.nan
         if noise:
-            residual = noise.whiten(spectrum - self._evoked.spectrum)
-            weight = noise.weight(residual / math.sqrt(1 + 1 / self._evoked.weight))
+            residual = noise.whiten(spectrum - self._evoked.mean)
+            bursts = self._cosines.bursts(residual)
+            spectrum = spectrum - noise.unwhiten(bursts)
+            weight = noise.weight((residual - bursts) / math.sqrt(1 + 1 / self._evoked.weight))
             template = self._first_found and self._first_found.template
             if template and template.known_size:
                 # Trials over twice as loud as usual are scaled down to that.
@@ -132,16 +135,14 @@ class Detector:
         if self._first_found is None and self.log_bayes_factor >= math.log(THRESHOLD):
             self._first_found = self.contrasts[each.argmax()]
 
-        roi = self._roi & good
-        wave = windows @ (roi / max(roi.sum(), 1))
-        self._unlearned = seen, tuple(sides), wave
+        self._unlearned = seen, tuple(sides), windows * good
         return amplitude
 
     def prepare(self) -> None:
         """Learn from the last trial, which can wait until its result has been published."""
         if self._unlearned is None:
             return
-        (seen, sides, wave), self._unlearned = self._unlearned, None
+        (seen, sides, windows), self._unlearned = self._unlearned, None
         self._n_trials += 1
         self._evoked.add(seen.spectrum, seen.good, 0, seen.weight)
         changed = bool(self._recent) and (seen.good != self._recent[-1][1]).any()
@@ -149,10 +150,12 @@ class Detector:
         refit = self._n_trials >= self._next_fit or (changed and self._n_trials > FIRST_FIT)
         if refit:
             self._fit_noise(soon=changed)
-        for contrast, moments, side in zip(self.contrasts, self.roi_moments, sides, strict=True):
+        roi = self._roi & seen.good
+        for index, (contrast, side) in enumerate(zip(self.contrasts, sides, strict=True)):
             if side >= 0:
                 contrast.learn(seen, side)
-                moments.add(wave, side)
+                self._averages[index][side].add(windows, seen.good, side, 1)
+                self.roi_moments[index].add(windows @ (roi / max(roi.sum(), 1)), side)
             if self._noise and (refit or side >= 0):
                 contrast.refit(self._noise, self._hypotheses)
 
@@ -167,22 +170,24 @@ class Detector:
         peak = energy.argmax()
         stretch = np.cumsum(energy < energy[peak] / 4)
         inside = (stretch == stretch[peak]) & (energy >= energy[peak] / 4)
-        difference = self._in_time(evidence.total)[inside].mean(axis=0) / evidence.information
+        standard, deviant = self._averages[contrast]
+        difference = (deviant.mean - standard.mean)[inside].mean(axis=0)
+        known = noise.used & (standard.channel_weights * deviant.channel_weights > 0)
         weights = np.interp(self._given_times_s, self.times_s, energy)
         return Location(
             peak_s=float(self.times_s[peak]),
             start_s=round(float(self.times_s[inside][0] - self.step_s / 2), 9),
             end_s=round(float(self.times_s[inside][-1] + self.step_s / 2), 9),
-            channel=int(np.abs(difference / noise.channel_sd).argmax()),
+            channel=int(np.abs(known * difference / noise.channel_sd).argmax()),
             time_weights=weights / weights.sum(),
-            difference_uv=np.where(noise.used, difference, np.nan),
+            difference_uv=np.where(known, difference, np.nan),
         )
 
     def _fit_noise(self, *, soon: bool) -> None:
         spectra, present = (np.array(column) for column in zip(*self._recent, strict=True))
         self._noise = Noise.fit(spectra, present, self._cosines)
         if self._noise:
-            self._hypotheses.adapt(self._noise, self._roi, self._evoked.spectrum)
+            self._hypotheses.adapt(self._noise, self._roi, self._evoked.mean)
         wait = FIRST_FIT if soon else min(1 + self._n_trials // 5, LONGEST_WAIT)
         self._next_fit = self._n_trials + wait
 

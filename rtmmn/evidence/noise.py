@@ -11,7 +11,8 @@ TOP_HZ = 28  # evoked responses hold next to nothing above this
 MAIN_HZ = 13  # and most of their energy lies below this
 MOST_COMPONENTS = 48
 # How far a trial's weight follows its power: a Student's t prior against the trial's own evidence.
-PRIOR_SAMPLES, TRIAL_SAMPLES, MOST_WEIGHT = 15, 40, 2.0
+PRIOR_SAMPLES, TRIAL_SAMPLES, MOST_WEIGHT = 30, 40, 2.0
+BURST_SD_S, BURST_POWER = 0.04, 3  # a component this much louder for this long is turned down
 LOUDEST = 1.5  # in learning the noise, no trial counts as louder than this times the median
 SAMPLES_PER_BIN = 40  # spectra are smoothed until each value rests on about this many
 
@@ -22,6 +23,7 @@ class Cosines:
 
     waves: FloatArray  # (n_waves, n_windows)
     hz: FloatArray  # (n_waves,), ascending
+    nearby: FloatArray  # (n_windows, n_windows): from whitened squares to local power
 
     @classmethod
     def over(cls, times_s: FloatArray, kept: BoolArray, step_s: float) -> Self:
@@ -35,7 +37,16 @@ class Cosines:
         used[0] = times_s[0] > 0
         waves = np.zeros((used.sum(), len(times_s)))
         waves[:, kept] = modes[:, used].T
-        return cls(waves=waves, hz=hz[used])
+        nearby = np.exp(-0.5 * ((times_s[:, None] - times_s) / BURST_SD_S) ** 2)
+        nearby /= np.maximum(nearby @ (waves * waves).sum(axis=0), 1e-300)[:, None]
+        return cls(waves=waves, hz=hz[used], nearby=nearby)
+
+    def bursts(self, residual: FloatArray) -> FloatArray:
+        """The part of a whitened trial (n_waves, n_components) that is a brief artefact."""
+        courses = self.waves.T @ residual
+        power = self.nearby @ (courses * courses)
+        limit = BURST_POWER * max(float(np.median(power[self.waves.any(axis=0)])), 1)
+        return self.waves @ (courses * (1 - limit / np.maximum(power, limit)))
 
     @property
     def n_main(self) -> int:
@@ -119,6 +130,9 @@ class Noise:
     def whiten(self, spectrum: FloatArray) -> FloatArray:
         """From (n_waves, n_channels) to (n_waves, n_components), in which noise has SD 1."""
         return spectrum @ self.filters * self.gains
+
+    def unwhiten(self, whitened: FloatArray) -> FloatArray:
+        return whitened / self.gains @ self.patterns.T
 
     def weight(self, residual: FloatArray) -> float:
         """The precision of a whitened trial, relative to a usual one."""

@@ -92,7 +92,7 @@ def outlook(rules: StopRules, detector: Detector, contrast: int, *, n_trials: in
 
 
 def _error_uv(rules: StopRules, detector: Detector, contrast: int) -> float | None:
-    """The standard error of the difference in mean amplitude (Luck et al. 2021)."""
+    """The standard error of the difference in mean amplitude."""
     start_s, end_s = rules.error_window_s
     inside = (detector.times_s >= start_s) & (detector.times_s <= end_s)
     found = inside.any() and detector.roi_moments[contrast].difference(inside[None] / inside.sum())

@@ -14,7 +14,7 @@ from rtmmn.arrays import BoolArray, FloatArray
 from rtmmn.evidence.noise import Cosines, Noise
 
 # In time: trains of Gaussian peaks, two SDs apart, whose heights are free.
-PEAK_SDS_S = (0.022, 0.045, 0.09)
+PEAK_SDS_S = (0.018, 0.036, 0.072)
 TRAIN_LENGTHS = (1, 2, 3, 5)
 EARLIEST_S = 0.04
 # In space: the largest few noise components, since responses and background share their sources.
@@ -24,9 +24,10 @@ ROI_RIDGES = (0.03, 1.0)
 N_NAMED = len(ROI_RIDGES) + 1  # and the pattern of the response that all stimuli evoke
 # Effect sizes, as d′² of a single trial: a grid, and a log-normal prior over it.
 SIZES = np.array([0.015, 0.05, 0.17, 0.6, 2.0, 8.0])
-USUAL_SIZE, SIZE_LOG_SD = 0.6, 1.3
+USUAL_SIZE, SIZE_LOG_SD = 0.8, 1.3
 # A response that takes more dimensions to describe is expected to be only a little larger.
 GROWTH = 0.25
+MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +105,10 @@ class Hypotheses:
 
     def template(self, total: FloatArray, information: float) -> Template:
         """Weigh the hypotheses; `total` / `information` is the whitened difference."""
+        # With few trials for many channels the noise can be misjudged, and all of the difference
+        # looks large. A response would leave most of it alone, so its median gives that away.
+        spread = np.median(total * total) / (information * MEDIAN_SQUARE)
+        total = total / np.sqrt(max(spread / (1 + 4 / np.sqrt(total.size)), 1))
         scores = self._atoms @ (total @ self._directions) / np.sqrt(information)
         whole, counted = (
             1 + information * variances
