@@ -192,4 +192,6 @@ class Analysis:
         if self._detector is None:
             return Outlook()
         found = outlook(self._rules, self._detector, contrast, n_trials=self.n_trials)
-        return replace(found, text=found.text.replace("µV", self._layout.unit))
+        # A verdict stands even if the Bayes factor has since fallen back.
+        text = "" if self._contrast_found_at[contrast] and found.trials_to_verdict else found.text
+        return replace(found, text=text.replace("µV", self._layout.unit))
