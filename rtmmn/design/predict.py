@@ -17,7 +17,7 @@ from rtmmn.config.settings import Settings
 from rtmmn.eeg.codes import CodeBook, canonical
 from rtmmn.eeg.paradigm import Paradigm, as_stimuli
 from rtmmn.errors import InputError, listing
-from rtmmn.evidence.fit import MOST_ITEMS, checked_sequence
+from rtmmn.evidence.fit import MOST_ITEMS, checked_numbers, checked_sequence
 from rtmmn.models.bank import model_values
 from rtmmn.models.base import Stimuli, World
 from rtmmn.models.catalogue import choose_models
@@ -49,6 +49,8 @@ def predict(
     """
     item, settings = checked_sequence(sequence), load_settings(config)
     members = choose_models(settings.evidence.models if models is None else models)
+    if not isinstance(features, Mapping | pd.DataFrame | None):
+        raise InputError('Give `features` by name, as in {"frequency": [500, 500, 550]}.')
     named = {} if features is None else dict(features)
     columns = [_per_trial(values, name, len(item)) for name, values in named.items()]
     stimuli = replace(Stimuli.of(item), features=_side_by_side(columns, len(item)))
@@ -110,19 +112,19 @@ class StimulusTable:
         return columns
 
 
+def has_codes(settings: Settings) -> bool:
+    paradigm = settings.paradigm
+    return bool(paradigm.codes or paradigm.roving or paradigm.blocks)
+
+
 def read_stimuli(path: Path, settings: Settings) -> StimulusTable:
     """Read a table with a marker column, feature columns, or both."""
-    paradigm, column, features = (
-        settings.paradigm,
-        settings.markers.channel,
-        settings.markers.features,
-    )
-    has_codes = bool(paradigm.codes or paradigm.roving or paradigm.blocks)
-    markers = [column] if column else MARKER_COLUMNS if has_codes else []
+    column, features = settings.markers.channel, settings.markers.features
+    markers = [column] if column else MARKER_COLUMNS if has_codes(settings) else []
     table = read_user_table(path, ["onset", *markers, *features])
     if table.empty:
         raise InputError(f"{path} has a header and no rows. Give one row per stimulus.")
-    if has_codes:
+    if has_codes(settings):
         return _from_markers(table, path, settings)
     if column:
         found = _counted(Counter(table[_marker_column(table, path, column, [])]))
@@ -250,10 +252,8 @@ def _side_by_side(columns: list[FloatArray], n: int) -> FloatArray:
 
 
 def _per_trial(values: ArrayLike, name: str, n: int) -> FloatArray:
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"`{name}` must hold numbers, with NaN where one is unknown.") from None
+    complaint = f"`{name}` must hold numbers, with NaN where one is unknown."
+    array = checked_numbers(values, complaint).astype(float)
     if array.shape != (n,):
         raise InputError(f"`{name}` has the shape {array.shape}, but the sequence has {n} trials.")
     return array

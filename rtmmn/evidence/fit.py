@@ -19,6 +19,7 @@ from rtmmn.models.base import Model, Stimuli, World, time_constants
 from rtmmn.models.catalogue import choose_models
 
 MOST_ITEMS = 64
+LEAST_SD_UV = 1e-3  # single trials that vary less than this are not in µV
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,11 +169,11 @@ def fit_amplitudes(
     runs : (n_trials,) labels. Each run has its own intercepts, and the models start afresh.
     """
     if score not in get_args(Score):
-        raise InputError(f"There is no score {score!r}. {did_you_mean(score, get_args(Score))}")
+        raise InputError(
+            f"There is no score {score!r}. {did_you_mean(str(score), get_args(Score))}"
+        )
     item = checked_sequence(sequence)
-    signals = np.asarray(amplitudes)
-    if signals.dtype.kind != "f":
-        signals = signals.astype(float)
+    signals = checked_numbers(amplitudes, "The amplitudes must be numbers, as (trials, ...).")
     mask = np.ones(len(item), bool) if include is None else np.asarray(include)
     block = None if runs is None else np.asarray(runs)
     for name, array in [("amplitudes", signals), ("include", mask), ("runs", block)]:
@@ -198,7 +199,23 @@ def fit_amplitudes(
             f"The amplitudes of trial {broken.argmax() + 1} are not all finite. "
             "Leave such trials out with `include`."
         )
+    sd = np.sqrt(fit.sums.yy.max(initial=0) / fit.n_trials)
+    if score == "published" and 0 < sd < LEAST_SD_UV:
+        raise InputError(
+            f"The amplitudes have an SD of {sd:.1g}, so they seem to be in volts. The published "
+            "priors are in µV, and would find the null. Multiply the amplitudes by 1e6."
+        )
     return fit
+
+
+def checked_numbers(given: ArrayLike, complaint: str) -> FloatArray:
+    """A user's numbers as floats, which are not copied. Masked entries become NaN."""
+    try:
+        array = np.asanyarray(given)
+        array = array if array.dtype.kind == "f" else array.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(complaint) from None
+    return np.asarray(np.ma.filled(array, np.nan))
 
 
 def checked_sequence(sequence: ArrayLike) -> IntArray:

@@ -13,6 +13,7 @@ from scipy.special import digamma, expit, gammainc, gammainccinv, gammaincinv, g
 from rtmmn.arrays import BoolArray, FloatArray, IntArray
 from rtmmn.errors import InputError
 from rtmmn.evidence.families import normalised
+from rtmmn.evidence.fit import checked_numbers
 
 # Lists of model indices, with or without names, or else one label for each model.
 Families = Sequence[Sequence[int]] | Mapping[Any, Sequence[int]] | Sequence[Hashable]
@@ -241,10 +242,8 @@ def _log_beta(counts: FloatArray) -> FloatArray:
 
 
 def _checked(log_evidence: ArrayLike) -> FloatArray:
-    try:
-        given = np.asarray(log_evidence, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("The log evidence must be numbers, as (models, subjects).") from None
+    complaint = "The log evidence must be numbers, as (models, subjects)."
+    given = checked_numbers(log_evidence, complaint).astype(float, copy=False)
     if given.ndim < 2 or not given.size:
         raise InputError(f"The log evidence has the shape {given.shape}. Give (models, subjects).")
     if not np.isfinite(given).all():
@@ -257,11 +256,12 @@ def _checked(log_evidence: ArrayLike) -> FloatArray:
 
 
 def _prior(prior_counts: ArrayLike | None, n_models: int) -> FloatArray:
-    counts = np.asarray(1.0 if prior_counts is None else prior_counts, dtype=float)
+    complaint = (
+        f"`prior_counts` must be one positive number, or one for each of the {n_models} models."
+    )
+    counts = checked_numbers(1 if prior_counts is None else prior_counts, complaint).astype(float)
     if counts.shape not in [(), (n_models,)] or not ((counts > 0) & (counts < np.inf)).all():
-        raise InputError(
-            f"`prior_counts` must be one positive number, or one for each of the {n_models} models."
-        )
+        raise InputError(complaint)
     return np.broadcast_to(counts, n_models)
 
 
@@ -271,6 +271,8 @@ def _partition(families: Any, n_models: int) -> tuple[tuple[Hashable, ...], Bool
     members: dict[Hashable, Any] = {}
     if isinstance(families, Mapping):
         members.update(families)
+    elif not np.iterable(families):
+        members[0] = families
     elif all(np.isscalar(label) for label in families):
         for model, label in enumerate(families):
             members.setdefault(label, []).append(model)

@@ -35,7 +35,8 @@ def bic(fit: Regression, n_parameters: FloatArray) -> FloatArray:
     """−BIC/2 (Maheu et al. 2019), given each model's parameters besides the intercepts."""
     n = max(fit.n, 1)
     score = fit.explained()
-    np.negative(score, out=score)
+    # With no trial to spare, any model that varies would fit perfectly.
+    score *= -1 if fit.n > fit.n_nuisance + 1 else 0
     np.log1p(score, out=score)
     score += np.log(np.maximum(fit.yy / n, np.finfo(float).tiny))
     score *= -0.5 * n

@@ -1,6 +1,6 @@
 """What the regression needs to know about each trial, and each score's nuisance terms."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -41,11 +41,6 @@ class Trials:
             position=index - np.maximum.accumulate(index * starts),
             include=np.ones(len(kind), bool) if include is None else include,
         )
-
-    @classmethod
-    def concatenate(cls, parts: list[Self]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
     def groups(self, score: Score) -> IntArray:
         """A number per trial; consecutive trials with the same number share an intercept."""

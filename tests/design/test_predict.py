@@ -152,3 +152,8 @@ def test_real_event_tables(data_dir, preset, deviants, others):
         # The only standards that fire are late, mostly after a row marked "ignore".
         gap = rows["onset"].diff() > 1.15
         assert found["kalman_mismatch"][~deviant].tolist() == gap[~deviant].astype(int).tolist()
+
+
+def test_features_without_names_are_refused():
+    with pytest.raises(rtmmn.InputError, match="by name"):
+        rtmmn.predict([0, 1, 0], features=[500, 550, 500])

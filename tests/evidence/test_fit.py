@@ -163,8 +163,18 @@ def test_a_grid_with_infinity_has_a_median_and_no_mean():
         ({"sequence": [0, 0.5, 1, 0]}, "Trial 2"),
         ({"include": [0, 1, 2, 3]}, "indices"),
         ({"score": "BIC "}, "bic"),
+        ({"score": None}, "no score None"),
+        ({"amplitudes": [[1, 2], [3], [4], [5]]}, "must be numbers"),
+        ({"amplitudes": np.ma.masked_equal([1, 2, 999, 4], 999)}, "trial 3"),
+        ({"amplitudes": [1e-6, 2e-6, -9e-6, 4e-6], "score": "published"}, "in volts"),
     ],
 )
 def test_bad_arguments_are_named(change, cause):
     with pytest.raises(rtmmn.InputError, match=cause):
         rtmmn.fit_amplitudes(**{"amplitudes": [1, 2, 3, 4], "sequence": [0, 0, 1, 0], **change})
+
+
+@pytest.mark.parametrize("score", ["scale-free", "bic"])
+def test_a_line_through_two_trials_is_no_evidence(score):
+    fit = rtmmn.fit_amplitudes([1, 5], [0, 1], ["DD", "SSA_10"], score)
+    assert (fit.log_bayes_factor < 1e-9).all()

@@ -104,6 +104,7 @@ def test_latencies_are_separate_comparisons_whatever_each_subjects_offset(seed, 
 def test_families_may_be_labels_names_or_indices(families):
     group = rtmmn.compare_group(50 * np.eye(3)[:, [0, 1, 2, 2]], families=families)
     assert group.family_alpha == pytest.approx([5, 2])
+    assert group.family_fixed_probability == pytest.approx([1, 0])
 
 
 def test_a_familys_evidence_is_the_mean_of_its_members():
@@ -118,7 +119,11 @@ def test_a_familys_evidence_is_the_mean_of_its_members():
         (([[1.0, 2.0], [3.0]],), "must be numbers"),
         (([[1.0, np.nan]],), r"\[0, 1\] is not finite"),
         ((np.eye(3), [1, 1]), "each of the 3 models"),
+        (([[1.0, 2.0], [-np.inf, 0]],), r"\[1, 0\] is not finite"),
+        ((np.ma.masked_equal([[1, 999]], 999),), r"\[0, 1\] is not finite"),
         ((np.eye(3), 0), "positive"),
+        ((np.eye(3), "equal"), "positive"),
+        ((np.eye(3), None, 2), "exactly one family"),
         ((np.eye(3), None, [[1, 2], [3]]), "indices from 0"),
         ((np.eye(3), None, [[0, 1], [1, 2]]), "exactly one family"),
     ],

@@ -8,7 +8,7 @@ import numpy as np
 
 from rtmmn.arrays import BoolArray, IntArray
 from rtmmn.config.settings import Settings
-from rtmmn.design.predict import read_stimuli
+from rtmmn.design.predict import has_codes, read_stimuli
 from rtmmn.design.sequences import generate, interpret
 from rtmmn.eeg.paradigm import Paradigm, as_stimuli, as_trials
 from rtmmn.errors import InputError, listing
@@ -17,11 +17,6 @@ from rtmmn.models.bank import model_values
 from rtmmn.models.base import Model
 from rtmmn.offline.group.folders import Results
 from rtmmn.offline.recovery.simulation import Design
-
-
-def has_codes(settings: Settings) -> bool:
-    paradigm = settings.paradigm
-    return bool(paradigm.codes or paradigm.roving or paradigm.blocks)
 
 
 def generated(
