@@ -9,7 +9,7 @@ from scipy.signal import butter, sosfiltfilt
 
 from rtmmn.arrays import BoolArray, FloatArray, IntArray
 from rtmmn.config.dcm import DcmSettings
-from rtmmn.errors import InputError, listing
+from rtmmn.errors import InputError, did_you_mean, listing
 
 BAD_CHANNEL_SHARE = 0.2
 _AFTER_ROBUST_HZ = 40
@@ -27,6 +27,9 @@ class Averages:
     notes: tuple[str, ...] = ()
     # (sources, channels, 3), where an earlier fit had the participant's own forward model
     lead_field: FloatArray | None = None
+
+    def noting(self, *notes: str) -> "Averages":
+        return replace(self, notes=(*self.notes, *notes))
 
     def of_channels(self, keep: BoolArray, why: str) -> "Averages":
         if keep.all():
@@ -52,6 +55,18 @@ class Trials:
     channels: tuple[str, ...]
     positions_m: FloatArray
     notes: tuple[str, ...] = ()
+
+
+def chosen_contrast(contrasts: Sequence[str], settings: DcmSettings) -> str:
+    wanted = settings.contrast
+    if not wanted and len(contrasts) > 1:
+        raise InputError(
+            f"DCM fits one contrast, and there are {listing(contrasts)}. "
+            "Choose with --set dcm.contrast=NAME."
+        )
+    if wanted and wanted not in contrasts:
+        raise InputError(f"There is no contrast {wanted!r}. {did_you_mean(wanted, contrasts)}")
+    return wanted or contrasts[0]
 
 
 def _low_pass(data: FloatArray, cutoff_hz: float, rate_hz: float) -> FloatArray:

@@ -11,6 +11,7 @@ import numpy as np
 from rtmmn.arrays import FloatArray
 from rtmmn.dcm.inputs import as_sources, is_dcm_fit
 from rtmmn.errors import InputError, listing
+from rtmmn.offline.group.folders import who_is_missing
 from rtmmn.output.folder import read_summary
 from rtmmn.sources.tables import find_column, numbers, read_user_table, require_column
 
@@ -32,8 +33,11 @@ def find_participants(inputs: Any) -> Roster:
     if isinstance(inputs, Mapping):
         return Roster({str(name): as_sources(own) for name, own in inputs.items()}, [])
     found: list[Any] = []
+    notes: list[str] = []
     for source in as_sources(inputs):
-        found += _inside(source) if isinstance(source, Path) and source.is_dir() else [source]
+        found += (
+            _inside(source, notes) if isinstance(source, Path) and source.is_dir() else [source]
+        )
     if any(isinstance(source, mne.Evoked) for source in found):
         raise InputError("Give each participant's averages as a list of their own.")
     paths = [source for source in found if isinstance(source, Path)]
@@ -41,7 +45,7 @@ def find_participants(inputs: Any) -> Roster:
         raise InputError("An input is given twice. Give each participant once.")
 
     sources: dict[str, list[Any]] = {}
-    notes, stems = [], [_stem(path) for path in paths]
+    stems = [_stem(path) for path in paths]
     for number, source in enumerate(found, 1):
         if not isinstance(source, Path):
             sources[str(number)] = as_sources(source)
@@ -57,16 +61,27 @@ def find_participants(inputs: Any) -> Roster:
     return Roster(sources, notes)
 
 
-def _inside(folder: Path) -> list[Path]:
+def _inside(folder: Path, notes: list[str]) -> list[Path]:
     """A participant's folder itself, or the participants in a cohort's folder."""
-    if is_dcm_fit(folder) or (folder / "trials.tsv").is_file():
+    if _is_participant(folder):
         return [folder]
     inside = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-    folders = [path for path in inside if is_dcm_fit(path) or (path / "trials.tsv").is_file()]
+    folders = list(filter(_is_participant, inside))
     files = [path for path in inside if re.search(r"[-_](ave|epo)\.fif(\.gz)?$", path.name)]
     if not folders and not files:
         raise InputError(f"{folder} holds no results folders, -ave.fif or -epo.fif files.")
+    notes += [
+        note for path in [folder, *inside] if path not in folders for note in who_is_missing(path)
+    ]
+    if folders and files:
+        passed_over = listing(path.name for path in files)
+        notes.append(f"The results folders in {folder} are used, and not {passed_over}.")
     return folders or files
+
+
+def _is_participant(path: Path) -> bool:
+    has_results = is_dcm_fit(path) or (path / "trials.tsv").is_file()
+    return has_results and (path / "summary.json").is_file()
 
 
 def _stem(path: Path) -> str:

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from rtmmn.arrays import FloatArray
 from rtmmn.config.load import Config, as_tables
 from rtmmn.config.settings import Settings
+from rtmmn.errors import InputError
 from rtmmn.evidence import families
 from rtmmn.models.base import Model
 from rtmmn.models.catalogue import choose_models
@@ -77,6 +78,7 @@ def analyse(given: Inputs, settings: Settings, announce: Progress = _quietly) ->
     epoched, runs = given.read(
         settings, lambda done: announce(0.3 * done / n_runs, "Reading and filtering")
     )
+    _check_mixed(epoched)
     settings, models = epoched.settings, choose_models(settings.evidence.models)
     values = epoched.model_values(models)
 
@@ -132,6 +134,18 @@ def analyse(given: Inputs, settings: Settings, announce: Progress = _quietly) ->
         averages=averages,
         differences=differences,
     )
+
+
+def _check_mixed(epoched: Epoched) -> None:
+    trials = epoched.trials
+    standards, deviants = (
+        epoched.run[role & trials.include] for role in (trials.standard, trials.deviant)
+    )
+    if not np.isin(deviants, standards).any():
+        raise InputError(
+            "No run holds both standards and deviants, so the runs' own intercepts would absorb "
+            "the response. Each input is a run: give its epochs together, not one per condition."
+        )
 
 
 def _over_latencies(

@@ -246,3 +246,18 @@ def test_folders_from_fit_and_from_replay_are_both_understood(tmp_path):
     assert result.tables["rarity"]["mean"].to_numpy() == pytest.approx(rare)
     assert ["causal filters" in note for note in result.notes].count(True) == 1
     assert "Local patterns" in (result.save(tmp_path / "out") / "report.html").read_text("utf-8")
+
+
+def test_auxiliary_channels_stay_out_of_scalp_clusters(tmp_path):
+    write_cohort(tmp_path, 6, models=MODELS[:3], n_trials=60)
+    scalp = ["Fz", "FCz", "Cz", "C3", "C4", "Pz"]
+    info = mne.create_info(["EXG1", *scalp], 100, ["misc"] + ["eeg"] * 6).set_montage("biosemi64")
+    microvolts = np.random.default_rng(1).normal(0, 0.1, (6, 7, 3))
+    microvolts[:, :3, 1] += 5
+    for folder, own in zip(sorted(tmp_path.iterdir()), microvolts, strict=True):
+        mne.EvokedArray(own * 1e-6, info, comment="2").save(folder / "differences-ave.fif")
+    wave = analyse_group(tmp_path, overrides={"group.recovery": False}).scalp[0]
+
+    assert wave.channels == scalp
+    assert wave.difference.max() == pytest.approx(5, abs=0.5)
+    assert wave.clusters[0][0][1, :2].all()  # neighbours are joined

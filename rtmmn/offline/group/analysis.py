@@ -20,7 +20,7 @@ from rtmmn.offline.group.patterns import pattern_tables, rarity_table
 from rtmmn.offline.group.reliability import LEAST_PPV, Reliability
 from rtmmn.offline.group.statistics import goodness_of_fit, time_constant_trends
 from rtmmn.offline.tidy import tidy
-from rtmmn.output.folder import new_folder, write_summary, write_table
+from rtmmn.output.folder import FORMAT_VERSION, new_folder, write_summary, write_table
 
 WINDOWS = "window_evidence.tsv"
 
@@ -57,6 +57,7 @@ class GroupResult:
             write_table(folder / f"{name}.tsv", table)
         np.savez(
             folder / "log_bayes_factors.npz",
+            format_version=FORMAT_VERSION,
             log_bayes_factor=self.cohort.log_bayes_factor,
             models=[model.name for model in self.cohort.models],
             participants=self.cohort.labels,

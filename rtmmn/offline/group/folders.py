@@ -182,11 +182,7 @@ def _find(path: Path, notes: list[str]) -> list[Path]:
         if _is_participant(folder):
             found.append(folder)
             continue
-        if (folder / "summary.json").is_file():
-            failed = read_summary(folder).get("failed") or {}
-            notes += [f"{label} could not be fitted: {why}" for label, why in failed.items()]
-        elif any((folder / name).exists() for name in ("evidence.tsv", "recording.xdf")):
-            notes.append(f"{folder} is unfinished, with no summary.json, and was left out.")
+        notes += who_is_missing(folder)
         unvisited += sorted(child for child in folder.glob("[!.]*") if child.is_dir())
     if not found:
         raise InputError(
@@ -194,6 +190,16 @@ def _find(path: Path, notes: list[str]) -> list[Path]:
             "evidence.tsv. Run `rtmmn fit` or `rtmmn replay` on the recordings first."
         )
     return found
+
+
+def who_is_missing(folder: Path) -> list[str]:
+    """For a folder that is no participant's results: who should have been found in it."""
+    if (folder / "summary.json").is_file():
+        failed = read_summary(folder).get("failed") or {}
+        return [f"{label} could not be fitted: {why}" for label, why in failed.items()]
+    if any((folder / name).exists() for name in ("evidence.tsv", "recording.xdf")):
+        return [f"{folder} is unfinished, with no summary.json, and was left out."]
+    return []
 
 
 def _is_participant(folder: Path) -> bool:

@@ -16,6 +16,7 @@ from rtmmn.config.group import GroupSettings
 from rtmmn.errors import InputError, listing
 from rtmmn.offline.group.cohort import Cohort
 from rtmmn.offline.group.statistics import t_test
+from rtmmn.offline.sensors import can_be_mapped, measured_positions
 
 if TYPE_CHECKING:
     import mne
@@ -108,9 +109,7 @@ def channel_waves(cohort: Cohort, notes: list[str]) -> list[Wave]:
 
 def has_positions(info: "mne.Info") -> bool:
     """Whether the sensors can be laid out on a head."""
-    places = np.array([channel["loc"][:3] for channel in info["chs"]])
-    known = np.isfinite(places).all() and places.any(axis=1).all()
-    return bool(known) and len(np.unique(places, axis=0)) == len(places) >= 4
+    return can_be_mapped(measured_positions(info))
 
 
 def erp_table(waves: Sequence[Wave]) -> pd.DataFrame:
@@ -177,8 +176,8 @@ def _common_times(each: list[FloatArray]) -> FloatArray:
 
 
 def _mended(evoked: "mne.Evoked") -> "mne.Evoked":
-    """Without bad channels: interpolated on a cap dense enough for that, or else dropped."""
-    bad = evoked.info["bads"]
+    """The scalp's channels. Bad ones are interpolated on a dense enough cap, or else dropped."""
+    bad = evoked.pick("data", exclude=()).info["bads"]
     if bad and len(evoked.ch_names) - len(bad) >= 16 and has_positions(evoked.info):
         return evoked.interpolate_bads(origin="auto" if evoked.info["dig"] else (0, 0, 0.04))
     return evoked.drop_channels(bad)
@@ -207,6 +206,9 @@ def _channel_wave(
     coarsest = min(evokeds, key=lambda evoked: evoked.info["sfreq"])
     info = coarsest.copy().pick(shared).info
     kind = info.get_channel_types()[0]
+    if len(shared) >= 4 and not has_positions(info):
+        note = "Some channels have no known position, so no cluster joins neighbouring channels."
+        notes += [note] * (note not in notes)
     difference = volts.swapaxes(1, 2) * mne.defaults.DEFAULTS["scalings"][kind]
     return Wave(
         name=name,
@@ -219,7 +221,7 @@ def _channel_wave(
 
 
 def _neighbours(info: "mne.Info", kind: str) -> sparse.csr_array:
-    """Channels of unknown position have none, so their clusters extend in time only."""
+    """Unless every position is known there are none, and clusters extend in time only."""
     import mne
 
     if not has_positions(info):

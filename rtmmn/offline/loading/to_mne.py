@@ -11,6 +11,7 @@ from rtmmn.eeg.paradigm import DEVIANT_SIDE, STANDARD_SIDE
 from rtmmn.eeg.positions import TEMPLATE
 from rtmmn.errors import InputError
 from rtmmn.offline.loading.epoched import Epoched
+from rtmmn.offline.sensors import measured_positions
 
 EVENT_ID = {"standard": 1, "deviant": 2}
 # An MNE channel is good or bad throughout. One set aside for more trials than this is bad.
@@ -22,16 +23,17 @@ def as_info(epoched: Epoched) -> Any:
     layout, source = epoched.layout, epoched.source_info
     kinds = [layout.kind if scalp else "misc" for scalp in layout.scalp]
     info = mne.create_info(list(layout.names), layout.rate_hz, kinds)
-    originals = [source["chs"][column] for column in layout.columns] if source else []
     if layout.kind != "eeg":
+        originals = [source["chs"][column] for column in layout.columns] if source else []
         for channel, original in zip(info["chs"], originals, strict=False):
             channel.update({key: original[key] for key in ("loc", "coil_type", "coord_frame")})
         info["dev_head_t"] = source["dev_head_t"] if source else None
     else:
+        places = measured_positions(source)[layout.columns] if source else np.empty((0, 3))
         own = {
-            name: original["loc"][:3]
-            for name, original, scalp in zip(layout.names, originals, layout.scalp, strict=False)
-            if scalp and np.nan_to_num(original["loc"][:3]).any()
+            name: place
+            for name, place, scalp in zip(layout.names, places, layout.scalp, strict=False)
+            if scalp and np.isfinite(place).all()
         }
         whole = len(own) > layout.scalp.sum() / 2
         landmarks = {

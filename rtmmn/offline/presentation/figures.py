@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from rtmmn.arrays import FloatArray
 from rtmmn.evidence.families import BANDS
 from rtmmn.offline.analyses.patterns import LONGEST, pooled
+from rtmmn.offline.sensors import can_be_mapped, measured_positions
 from rtmmn.output import style
 from rtmmn.output.style import family_colour, new_figure, styled
 
@@ -131,11 +132,11 @@ def channel_map(
     signed: bool,
 ) -> Figure:
     """Values (n_times, n_channels) as an image, and each of `maps` (n_channels,) on a head."""
-    places = np.array([channel["loc"][:3] for channel in info["chs"]])
-    usable = np.isfinite([*places.T, *maps.values()]).all(axis=0) & places.any(axis=1)
+    places = measured_positions(info)
+    usable = np.isfinite([*places.T, *maps.values()]).all(axis=0)
     picks = np.flatnonzero(usable & ~np.isin(info.ch_names, info["bads"]))
     # Fewer sensors would make a picture of the interpolation.
-    maps = maps if 8 <= len(picks) == len(np.unique(places[picks], axis=0)) else {}
+    maps = maps if can_be_mapped(places[picks], fewest=8) else {}
     height_in = min(3.2, 1.5 + 0.1 * values.shape[1])
     figure, row = new_figure(
         1, 1 + len(maps), height_in=height_in, width_ratios=[3] + [1] * len(maps), squeeze=False

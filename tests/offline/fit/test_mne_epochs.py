@@ -163,3 +163,9 @@ def test_each_set_of_epochs_is_a_run():
 def test_bad_input_is_explained(inputs, options, message):
     with pytest.raises(InputError, match=message):
         load_epochs(inputs(), **options)
+
+
+def test_conditions_given_as_separate_runs_are_refused():
+    epochs = cut(record(oddball(60)))
+    with pytest.raises(rtmmn.InputError, match="No run holds both"):
+        rtmmn.fit([epochs["1"], epochs["2"]], **FEW)
