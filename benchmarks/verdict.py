@@ -51,6 +51,7 @@ def run() -> Iterator[Figure]:
         yield Figure("Real recordings", "absent: point RTMMN_DATA at them")
     yield from (simulated_speed(n_channels) for n_channels in (32, 64))
     yield from simulated_nulls()
+    yield from across_blocks()
 
 
 def race(recordings: Iterable[Recording]) -> FloatArray:
@@ -80,6 +81,10 @@ def real_speed(sessions: dict[str, Recording]) -> Iterator[Figure]:
         races.append(race(map(sessions[name].starting_at, starts)))
         yield speed(name, races[-1])
     yield speed("all clear Muse sessions", np.concatenate(races), 2)
+    starts = [
+        (sessions[name], n) for name in CLEAR for n in range(0, len(sessions[name].block), 25)
+    ]
+    yield speed("the same from every 25th trial", race(r.starting_at(n) for r, n in starts))
     for name in UNCLEAR:
         found = verdict_trial(sessions[name]), min(baseline_trials(sessions[name]))
         yield Figure(f"Verdict, {name}", *("none" if np.isinf(n) else f"trial {n}" for n in found))
@@ -135,6 +140,16 @@ def simulated_nulls() -> Iterator[Figure]:
     for name, parts in fired.items():
         yield nulls(f"simulated, {name} sequences", np.concatenate(parts), judged=False)
     yield nulls("all simulated nulls", np.concatenate([np.concatenate(p) for p in fired.values()]))
+
+
+def across_blocks() -> Iterator[Figure]:
+    """A same-sound contrast: 100 deviants in one block, then 200 standards in the next."""
+    sequence = (np.arange(300) < 100).astype(int)
+    for drift, name in [(False, "steady"), (True, "waning")]:
+        traits = Traits(rate_hz=RATE_HZ, effect=0, drift=drift, heavy_tails=True)
+        runs = (simulated(0 * sequence, replace(traits, seed=3000 + seed)) for seed in range(20))
+        fired = false_verdicts(replace(r, sequence=sequence, block=2 - sequence) for r in runs)
+        yield nulls(f"sides in two blocks, {name} response", fired, judged=False)
 
 
 def cost() -> Iterator[Figure]:
