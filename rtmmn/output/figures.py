@@ -29,12 +29,12 @@ def waves_figure(
         axes.plot(1e3 * times_s, mean, color=colour, label=label)
     if span_s:
         right.axvspan(
-            *(1e3 * edge for edge in span_s), color=style.GRID, zorder=0, label="response"
+            *(1e3 * edge for edge in span_s), color=style.GRID, zorder=0, label="strongest evidence"
         )
     for axes in (left, right):
         _time_axis(axes)
         axes.axhline(0, color=style.MUTED, lw=0.6)
-        axes.legend()
+        _legend_above(axes)
     left.set_ylabel(f"Amplitude ({unit})")
     return figure
 
@@ -50,7 +50,7 @@ def families_figure(
         1e3 * times_s,
         np.arange(len(names)),
         np.array(list(probability.values())),
-        cmap=style.SEQUENTIAL,
+        cmap="Blues",
         vmin=0,
         vmax=1,
         rasterized=True,
@@ -61,7 +61,7 @@ def families_figure(
     for name, log_bayes_factor in best.items():
         bottom.plot(1e3 * times_s, log_bayes_factor, color=style.family_colour(name), label=name)
     bottom.set_ylabel("ln Bayes factor against the null")
-    bottom.legend(ncols=2, fontsize=8)
+    _legend_above(bottom, fontsize=8, columnspacing=1, handlelength=1.2)
     _time_axis(bottom)
     return figure
 
@@ -71,10 +71,16 @@ def course_figure(log_bayes_factors: Sequence[float], threshold: float) -> "Figu
     figure, axes = new_figure(height_in=2.4)
     decades = np.asarray(log_bayes_factors) / np.log(10)
     axes.plot(np.arange(1, len(decades) + 1), decades, color=style.INK)
-    axes.axhline(np.log10(threshold), color=style.MUTED, ls="--", label=f"verdict ({threshold:g})")
+    label = f"verdict, at a Bayes factor of {threshold:g}"
+    axes.axhline(np.log10(threshold), color=style.MUTED, ls="--", label=label)
     axes.set(xlabel="Trial", ylabel="log₁₀ Bayes factor")
-    axes.legend()
+    _legend_above(axes)
     return figure
+
+
+def _legend_above(axes: Any, **options: Any) -> None:
+    """Inside the axes it would cover data that fill them."""
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=10, borderaxespad=0, **options)
 
 
 def _time_axis(axes: Any) -> None:

@@ -34,11 +34,16 @@ def write_run_report(
     log_bayes_factors: Sequence[float],
 ) -> None:
     names = ", ".join(Path(path).name for path in summary["inputs"])
-    report = Report(f"rtmmn {summary['command']}", names)
+    report = Report(f"rtmmn {summary['command']}", f"{folder.resolve().name}: {names}")
     report.section("Verdict")
     for error in summary["errors"]:
         report.warning(error)
+    if not summary["complete"]:
+        report.warning("These results cover only part of the input. A replay of it gives the rest.")
     report.text(f"{summary['verdict']}.")
+    if stop := summary["stop"]:
+        rule = stop.replace("_", " ")
+        report.text(f"The stopping rule “{rule}” was met at trial {summary['stopped_at_trial']}.")
     report.facts(
         {
             "Trials": snapshot.n_trials,
@@ -55,9 +60,10 @@ def write_run_report(
 
     report.section("Recording")
     if snapshot.flagged:
-        report.table({"Status": list(snapshot.flagged), "Trials": list(snapshot.flagged.values())})
-    notices = summary["notices"]
-    report.table({key.capitalize(): [n[key] for n in notices] for key in ("level", "text")})
+        counts = {"Status": list(snapshot.flagged), "Trials": list(snapshot.flagged.values())}
+        report.table(counts, "Flagged trials.")
+    notices = {key.capitalize(): [n[key] for n in summary["notices"]] for key in ("level", "text")}
+    report.table(notices, "Notices.")
     report.section("Methods")
     if layout:
         report.text(_methods(settings, layout, summary))
@@ -69,7 +75,9 @@ def _responses(report: Report, snapshot: Snapshot, layout: Layout, summary: dict
     report.section("Responses")
     for contrast in snapshot.contrasts:
         report.heading(f"Contrast {contrast.name}")
-        report.text(f"{wording.verdict(contrast.detected_at_trial, contrast.log_bayes_factor)}.")
+        own = wording.verdict(contrast.detected_at_trial, contrast.log_bayes_factor)
+        if len(snapshot.contrasts) > 1 or own != summary["verdict"]:
+            report.text(f"{own}.")
         at = contrast.location if contrast.detected_at_trial else None
         if at:
             report.text(
@@ -77,7 +85,7 @@ def _responses(report: Report, snapshot: Snapshot, layout: Layout, summary: dict
                 f"{1e3 * at.start_s:.0f} to {1e3 * at.end_s:.0f} ms "
                 f"({at.difference_uv[at.channel]:+.1f} {layout.unit})."
             )
-        if contrast.outlook.text:
+        elif contrast.outlook.text:
             report.text(contrast.outlook.text)
         span_s = (at.start_s, at.end_s) if at else None
         report.figure(
@@ -91,9 +99,10 @@ def _models(
 ) -> None:
     fit = snapshot.cumulative
     report.section("Models")
-    report.text(f"On each trial's one amplitude: {summary['best_family']}.")
+    if snapshot.amplitude_cumulative.n_trials:
+        report.text(f"Best family, on one amplitude per trial. {summary['best_family']}.")
     if unreliable := summary["unreliable_models"]:
-        report.warning(f"One trial holds over half the variance of {', '.join(unreliable[:20])}.")
+        report.warning(wording.unreliable(unreliable))
     family_of = np.array(family_names(fit.members, merge_controls=merge_controls))
     probability = fit.family_probabilities(merge_controls=merge_controls)
     best = {name: np.fmax.reduce(fit.log_bayes_factor[family_of == name]) for name in probability}
@@ -116,10 +125,12 @@ def _methods(settings: Settings, layout: Layout, summary: dict[str, Any]) -> str
     named = ", ".join(layout.names[i] for i in layout.reference)
     reference = "the average" if layout.average_reference else named or "the recording's reference"
     baseline = ", with the mean before the stimulus subtracted" if epochs.baseline else ""
+    delay_ms = 1e3 * settings.markers.delay_s
+    timing = f"follow their markers by {delay_ms:g} ms" if delay_ms else "begin at their markers"
     return (
         f"{len(layout.names)} channels at {layout.rate_hz:g} Hz were analysed with rtmmn "
         f"{summary['software_version']}. They were {filtered} and referred to {reference}. "
-        f"Stimuli were taken to follow their markers by {1e3 * settings.markers.delay_s:g} ms. "
+        f"The region of interest was {', '.join(summary['roi'])}. Stimuli were taken to {timing}. "
         f"Epochs ran from {1e3 * epochs.tmin_s:g} to {1e3 * epochs.tmax_s:g} ms{baseline}. Those "
         f"above {rejection_limit(layout, epochs):g} {layout.unit} peak to peak, or with missing "
         f"samples, were flagged ({summary['n_flagged']} of {summary['n_trials']}); they advanced "

@@ -2,7 +2,11 @@ import os
 import pty
 import signal
 import tomllib
+from collections import Counter
 
+import pytest
+
+from rtmmn_apps.cli.guide import likely_codes
 from tests.lab import RTMMN
 
 
@@ -26,3 +30,19 @@ def test_live_with_no_codes_asks_for_them_and_saves_the_answers(rig, tmp_path):
     assert saved["paradigm"] == {"standard": ["1"], "deviant": ["2"]}
     assert (saved["epochs"]["roi"], saved["eeg"]["reference"]) == (["Fz"], ["Cz"])
     assert rig.summary()["roi"] == ["Fz"]
+
+
+@pytest.mark.parametrize(
+    ("heard", "suggested"),
+    [
+        ("1111121111", ("1", "2")),
+        ("11111", ("1", None)),
+        ("111111123", ("1", None)),
+        ("221", (None, None)),
+        ("12122", (None, None)),
+        ("+1+1+1+2+1", (None, None)),  # a fixation marker before each stimulus
+        ("", (None, None)),
+    ],
+)
+def test_codes_are_suggested_only_where_the_counts_leave_little_doubt(heard, suggested):
+    assert likely_codes(Counter(heard)) == suggested

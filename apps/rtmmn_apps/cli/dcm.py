@@ -75,7 +75,9 @@ def fit_command(inputs: tuple[Path, ...], **given: Any) -> None:
     assert result.folder
     best = result.model_probability.argmax()
     click.echo(f"Explained variance: {result.explained_variance:.1%}")
-    click.echo(f"Best model: {result.model_names[best]} ({result.model_probability[best]:.2f})")
+    probability = result.model_probability[best]
+    doubt = ", so inconclusive" if probability < 0.95 else ""
+    click.echo(f"Likeliest model: {result.model_names[best]} (P = {probability:.2f}{doubt})")
     table = {
         "Family": result.family_names,
         "Probability": _probabilities(result.family_probability),
@@ -112,7 +114,7 @@ def group_command(
     low, median, high = np.quantile([p.explained_variance for p in result.posteriors], [0, 0.5, 1])
     click.echo(f"Explained variance: median {median:.1%}, from {low:.1%} to {high:.1%}")
     table = {"Family": list(result.family_probability)} | {
-        name: _probabilities(comparison.family_probability)
+        "Group mean" if name == "mean" else name: _probabilities(comparison.family_probability)
         for name, comparison in zip(result.columns, result.comparisons, strict=True)
     }
     title = f"Probability of a modulation, N = {len(result.participants)}"
@@ -139,8 +141,14 @@ def reproduce_command(inputs: tuple[Path, ...], **given: Any) -> None:
     families = zip(*(each.comparison.family_probability for each in analyses), strict=True)
     table = {"Analysis": [", ".join(key) for key in result.analyses]}
     table |= zip(analyses[0].mass.network.families, map(_probabilities, families), strict=True)
-    shown = ("neural_mass", "method", "partitions", "r_effects", "r_log_evidence")
-    agreement = {name: result.correlations[name] for name in shown}
+    shown = {
+        "Neural mass": "neural_mass",
+        "Method": "method",
+        "Partitions": "partitions",
+        "r, modulations": "r_effects",
+        "r, model evidence": "r_log_evidence",
+    }
+    agreement = {header: result.correlations[name] for header, name in shown.items()}
     tables = {"Probability of a modulation": table, "Correlations between partitions": agreement}
     print_results(tables, result.notes, result.folder)
 
@@ -165,5 +173,7 @@ def validate_command(
 
         result = validate(inputs or None, models=models, repeats=repeats, seed=seed, **arguments)
     assert result.folder
-    table = {name.replace("_", " "): values for name, values in result.outcomes.items()}
+    table = {
+        name.replace("_", " ").capitalize(): values for name, values in result.outcomes.items()
+    }
     print_results({"Shares of the simulations": table}, [], result.folder)

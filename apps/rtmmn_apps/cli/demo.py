@@ -16,7 +16,9 @@ from rtmmn_apps.cli import options, present
 @options.channels
 @options.config
 @present.adaptive
-@click.option("--seed", type=click.IntRange(min=0), help="Repeat a sequence and a participant.")
+@click.option(
+    "--seed", type=click.IntRange(min=0), help="Repeat a sequence and a head; the noise differs."
+)
 @click.option(
     "--effect",
     type=click.FloatRange(0, 20),

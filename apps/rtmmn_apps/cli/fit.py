@@ -1,5 +1,6 @@
 """`rtmmn fit`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ def _fit_participant(inputs: tuple[Path, ...], given: dict[str, Any]) -> None:
             click.echo(f"Warning: {notice.text}", err=True)
     for line in headlines(result):
         click.echo(line)
-    click.echo(f"Results: {folder}")
+    click.echo(f"Report: {folder / 'report.html'}")
 
 
 def _fit_cohort(root: Path, given: dict[str, Any]) -> None:
@@ -90,6 +91,8 @@ def _fit_cohort(root: Path, given: dict[str, Any]) -> None:
     for row in table[table.status == "excluded"].itertuples():
         click.echo(f"{row.participant} is excluded. {row.reason}")
     click.echo(f"Results: {result.folder}")
+    if len(table) - n_failed > 1:
+        click.echo(f"Next: rtmmn group {shlex.quote(str(result.folder))}")
     if n_failed:
         lines = [f"  {label}: {why}" for label, why in result.failed.items()]
         raise InputError("\n".join([f"{n_failed} of {len(table)} could not be fitted:", *lines]))

@@ -10,6 +10,11 @@ from rtmmn.output.folder import check_unused
 from rtmmn_apps.cli import options
 from rtmmn_apps.cli.tables import print_results
 
+KEY = (
+    "“ln BF, response” above 3 is strong evidence for some response, even if no family wins. "
+    "“null?” is a lead of the null that is not conclusive. The report explains the other columns."
+)
+
 
 @click.command("group")
 @click.argument("folders", metavar="DIR...", nargs=-1, type=click.Path(exists=True, path_type=Path))
@@ -35,7 +40,7 @@ def command(
     them apply, unless --config or --set overrule them.
     """
     from rtmmn.offline.group.analysis import analyse_group
-    from rtmmn.offline.group.wording import EFFECTS, winner_rows
+    from rtmmn.offline.group.wording import EFFECTS, span_ms, winner_rows
 
     check_unused(out)
     with Console(stderr=True).status("Starting") as status:
@@ -58,4 +63,16 @@ def command(
     brief = {
         name: table.filter(regex="^(?!ln BF, runner|Confused)") for name, table in tables.items()
     }
-    print_results(brief, result.notes, folder)
+    clusters = result.tables["clusters"].query("p < 0.05") if "clusters" in result.tables else None
+    notes = [KEY, *result.notes]
+    if clusters is not None and clusters.empty:
+        notes.insert(0, "No difference wave has a cluster with p < 0.05.")
+    elif clusters is not None:
+        brief["Clusters in the difference waves, with p < 0.05"] = {
+            "Contrast": clusters.contrast,
+            "Span (ms)": list(map(span_ms, clusters.start, clusters.end)),
+            "Over": ["the ROI" if name == "ROI" else "the scalp" for name in clusters.channels],
+            "Mean difference": clusters.mean_difference,
+            "p": clusters.p,
+        }
+    print_results(brief, notes, folder)

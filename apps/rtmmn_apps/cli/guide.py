@@ -18,10 +18,13 @@ from rtmmn.sources import choice
 from rtmmn.sources.inventory import Offer, network_offers
 
 LISTEN_S = 6.0
+FILE = "lab.toml"
 
 
 def guide(settings: Settings) -> Settings:
     click.echo("No marker codes are set, so let us choose from what is on the network.")
+    if Path(FILE).exists():
+        click.echo(f"To use your saved answers instead: Ctrl-C, then rtmmn live --config {FILE}")
     while True:
         click.echo(f"Looking for streams, and listening for markers for {LISTEN_S:g} s…")
         offers = network_offers(settings, LISTEN_S)
@@ -50,7 +53,7 @@ def _pick(offers: list[Offer], slot: Slot, settings: Settings) -> tuple[Offer | 
         click.echo(f"There is no {choice.NOUNS[slot]} yet.")
         return None, settings
     for number, offer in enumerate(found, 1):
-        click.echo(f"  {number}. {offer.stream}, {offer.stream.n_channels} channel(s)")
+        click.echo(f"  {number}. {offer.stream}, {_size(offer)}")
     question, numbers = f"Which is the {choice.NOUNS[slot]}?", click.IntRange(1, len(found))
     chosen = found[click.prompt(question, 1 if len(found) == 1 else None, type=numbers) - 1]
     overrides = {f"{slot}.stream": chosen.stream.name}
@@ -60,6 +63,12 @@ def _pick(offers: list[Offer], slot: Slot, settings: Settings) -> tuple[Offer | 
     if [stream.host for stream in namesakes].count(chosen.stream.host) > 1:
         overrides[f"{slot}.source_id"] = chosen.stream.source_id or chosen.stream.uid
     return chosen, load_settings(settings, overrides)
+
+
+def _size(offer: Offer) -> str:
+    stream = offer.stream
+    rate = f" at {stream.rate_hz:g} Hz" if stream.rate_hz else ""
+    return f"{stream.n_channels} channel{'s' * (stream.n_channels > 1)}{rate}"
 
 
 def _code_channel(offer: Offer, settings: Settings, key: str) -> tuple[Counter[str], Settings]:
@@ -75,11 +84,21 @@ def _code_channel(offer: Offer, settings: Settings, key: str) -> tuple[Counter[s
     return offer.codes[label], load_settings(settings, {f"markers.{key}": label})
 
 
+def likely_codes(counts: Counter[str]) -> tuple[str | None, str | None]:
+    """The standard and the deviant, where a few seconds of markers leave little doubt.
+
+    A wrong suggestion that is accepted with Enter would swap the conditions.
+    """
+    (standard, n_first), (deviant, n_second) = [*counts.most_common(2), ("", 0), ("", 0)][:2]
+    if n_first < max(4, 3 * n_second) or not (standard + deviant).isprintable():
+        return None, None
+    return standard, deviant if len(counts) == 2 else None
+
+
 def _ask_codes(counts: Counter[str], settings: Settings) -> Settings:
     heard = ", ".join(f"{text[:40]!r} × {n}" for text, n in counts.most_common(20))
     click.echo(f"Codes heard: {heard or 'none; type those that your script will send'}.")
-    likely = [text if text.isprintable() else None for text, _ in counts.most_common(2)]
-    likely += [None, None]
+    likely = likely_codes(counts)
 
     def ask() -> Settings:
         standard = click.prompt("Code of the standard", likely[0])
@@ -111,7 +130,9 @@ def _ask_channels(eeg: Offer, settings: Settings) -> Settings:
 
 def _save(settings: Settings) -> None:
     def ask() -> None:
-        name = click.prompt("Save these settings as (- for no file)", "lab.toml")
+        name = click.prompt("Save these settings as (- for no file)", FILE)
+        if Path(name).exists():
+            raise InputError(f"{name} exists already, and is kept. Give another name.")
         if name != "-":
             with Path(name).open("x", encoding="utf-8") as file:
                 file.write(as_toml(settings, complete=False))

@@ -80,6 +80,8 @@ class Terminal(Consumer):
                 line += f". {contrast['outlook']['text']}"
             rows[f"Contrast {name}"] = line
         rows["Results"] = str(session.folder)
+        if session.folder and (report := session.folder / "report.html").exists():
+            rows["Report"] = str(report)
         out = Console(soft_wrap=True)
         width = min(max(map(len, rows)), 24)
         for label, text in rows.items():
@@ -114,11 +116,13 @@ def _status(session: Session) -> dict[str, str]:
     reasons = ", ".join(f"{n} {status}" for status, n in analysis.flagged.most_common())
     flagged = f"{analysis.flagged.total()} flagged" + (f" ({reasons})" if reasons else "")
     rows = {
-        "EEG": f"{minutes}:{seconds:02} of EEG{run}{gaps}",
+        "Time": f"{minutes}:{seconds:02} of EEG{run}{gaps}",
         "Trials": f"{analysis.n_trials} trials, {flagged}",
         "Verdict": wording.verdict(analysis.detected_at_trial, analysis.log_bayes_factor),
         "Best family": wording.best_family(analysis.families),
     }
+    if not (analysis.detected_at_trial or session.settings.evidence.amplitude_window_s):
+        rows["Best family"] = "Models are compared once a response has been found"
     if analysis.stop:
         rows["Stop"] = f"{analysis.stop.replace('_', ' ')}, at trial {analysis.stopped_at_trial}"
     return rows

@@ -149,7 +149,10 @@ class WavesPanel(Panel):
         ]
         span_s = words.found_span_s(run, contrast)
         self.view.draw(snapshot.times_s, waves, run.chosen_contrast, run.unit, span_s)
-        self.caption.say(f"{words.place(run, contrast)} {contrast.outlook.text}".strip())
+        # A verdict stands even if the Bayes factor falls again, so none is then "expected".
+        is_stale = contrast.detected_at_trial and contrast.outlook.trials_to_verdict != 0
+        outlook = "" if is_stale else contrast.outlook.text
+        self.caption.say(f"{words.place(run, contrast)} {outlook}".strip())
         return None
 
     def _choose(self, index: int) -> None:
