@@ -16,49 +16,18 @@ from rtmmn.dcm.comparison import Comparison
 from rtmmn.dcm.gaussian import Estimate, Gaussian, with_prior
 from rtmmn.dcm.group_results import write_group
 from rtmmn.dcm.inputs import read_averages, with_stored_dcm
-from rtmmn.dcm.inversion import OVERCONFIDENT, Posterior, Task, fitting, invert
+from rtmmn.dcm.inversion import OVERCONFIDENT, Posterior, Task, fitting, invert, missed_difference
 from rtmmn.dcm.masses import NeuralMass
 from rtmmn.dcm.network import Network, load_network
-from rtmmn.dcm.participant import Progress, folder_maker, task_for, with_lead_field
+from rtmmn.dcm.participant import folder_maker, task_for, with_lead_field
 from rtmmn.dcm.peb import GroupModel, compare_columns, fit_group, iterate_group
 from rtmmn.dcm.problem import VARIANCE_FLOOR
 from rtmmn.dcm.roster import Roster, design_matrix, find_participants
 from rtmmn.errors import InputError
-from rtmmn.offline.parallel import run_each
+from rtmmn.offline.parallel import Progress, Workers
 
 FEWEST_PARTICIPANTS = 3
 _SCALE_VARIANCE = 4  # of ζ: the spread may be several times smaller or larger than expected
-
-
-@dataclass(frozen=True)
-class Workers:
-    """Where a cohort's jobs run."""
-
-    n_jobs: int | None = None
-    cluster: str | None = None
-    progress: Progress | None = None
-
-    def attempt(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """The outcome of `job(*each)`, in order."""
-        outcomes = run_each(
-            _call,
-            [(job, each) for each in arguments],
-            n_jobs=self.n_jobs,
-            cluster=self.cluster,
-            progress=self.progress,
-        )
-        return sorted(outcomes, key=lambda outcome: outcome.index)
-
-    def map(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        outcomes = self.attempt(job, arguments)
-        for outcome in outcomes:
-            if outcome.error:
-                raise RuntimeError(outcome.trace) if outcome.trace else InputError(outcome.error)
-        return [outcome.value for outcome in outcomes]
-
-
-def _call(item: tuple[Callable[..., Any], tuple[Any, ...]]) -> Any:
-    return item[0](*item[1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +110,7 @@ def group_effects(
     """PEB on the connections and their effects, and the comparison of models at group level."""
     published = settings.noise == "published"
     random = mass.in_blocks("effect", *mass.connections)
-    family = (np.arange(1, len(mass.family_members) + 1) @ mass.family_members)[random]
+    family = mass.family_number[random]
     components = {
         "single": 0 * family,
         "block": np.minimum(family, 1),
@@ -240,7 +209,8 @@ def group(
         comparisons=comparisons,
         rounds=rounds,
         failed=failed,
-        cautions=group_cautions(failed, settings.dcm),
+        cautions=group_cautions(failed, settings.dcm)
+        + missed_difference(posteriors, comparisons[0]),
         notes=roster.notes
         + [f"{name}: {note}" for name, (own,) in read.items() for note in own.notes],
         folder=make_folder(),

@@ -14,6 +14,7 @@ from rtmmn.dcm.results import (
     describe_effects,
     family_table,
     finish,
+    headed,
     model_table,
     parameter_table,
     stacked,
@@ -92,9 +93,11 @@ def write_group(
             parts[kind].append(({"column": name}, table))
 
     report.section("Participants")
-    report.table(participants, "Each fit, and the probability that it modulates each family.")
     report.table(
-        frequencies,
+        headed(participants), "Each fit, and the probability that it modulates each family."
+    )
+    report.table(
+        headed(frequencies),
         "Random effects over models: how common each is, whatever the signs of its effects",
         folded=True,
     )
@@ -122,7 +125,7 @@ def write_group(
         "model_frequencies": frequencies,
     }
     summary = {
-        "analysis": "dcm group",
+        "command": "dcm group",
         "n_participants": len(fits),
         "family_probability": result.family_probability,
         "best_model": network.model_names[result.comparisons[0].probability.argmax()],

@@ -1,6 +1,6 @@
 """Fitting one data set with the full model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -62,8 +62,12 @@ class Posterior:
     @property
     def explained_variance(self) -> float:
         """From 0 to 1, of the responses in the spatial modes."""
-        error = np.sum((self.observed - self.predicted) ** 2)
-        return float(max(0, 1 - error / np.sum(self.observed**2)))
+        return _explained(self.observed, self.predicted)
+
+    @property
+    def explained_difference(self) -> float:
+        """The same, of the differences between conditions."""
+        return _explained(np.diff(self.observed, axis=0), np.diff(self.predicted, axis=0))
 
     @property
     def estimate(self) -> Estimate:
@@ -81,8 +85,7 @@ class Posterior:
         """(sources, 3): each dipole's direction and size, along the lead field's axes."""
         return self.solution.z[self.problem.moments].reshape(-1, 3)
 
-    @property
-    def cautions(self) -> list[str]:
+    def cautions(self, comparison: Comparison) -> list[str]:
         """What a reader should know before trusting this fit."""
         cautions = [OVERCONFIDENT] if self.task.noise == "published" else []
         if self.explained_variance < 0.5:
@@ -90,12 +93,29 @@ class Posterior:
                 f"The model explains only {self.explained_variance:.0%} of the variance: the "
                 "averages are noisy, or this network does not describe them."
             )
-        return cautions
+        return cautions + missed_difference([self], comparison)
 
     def compare(self, sparsity: float = 0) -> Comparison:
         """Score the network's models by reduction."""
         mass = self.task.mass
         return compare(self.estimate, mass.family_members, mass.network.models, sparsity)
+
+
+def _explained(observed: FloatArray, predicted: FloatArray) -> float:
+    total = np.sum(observed**2)
+    return float(max(0, 1 - np.sum((observed - predicted) ** 2) / total)) if total else 1.0
+
+
+def missed_difference(fits: Sequence[Posterior], comparison: Comparison) -> list[str]:
+    """A caution where nothing is found, and the model has not accounted for the difference."""
+    share = np.median([fit.explained_difference for fit in fits])
+    if share >= 0.25 or (comparison.family_probability > 0.95).any():
+        return []
+    return [
+        f"The model reproduces {share:.0%} of the difference between deviants and standards. The "
+        "rest is noise or beyond this network, so low probabilities do not show that nothing is "
+        "modulated."
+    ]
 
 
 def fit_arrays(

@@ -52,6 +52,8 @@ class NeuralMass(ABC):
         self.family_members = np.array(
             [np.isin(self.free, self._where["effect"][:, mask]) for mask in network.effects], bool
         ).reshape(-1, len(self.free))
+        # For each free parameter: its family, counted from 1, or 0 if it has none
+        self.family_number = np.arange(1, len(self.family_members) + 1) @ self.family_members
         for family in np.array(network.families)[~self.family_members.any(axis=1)]:
             if n_effects:
                 raise InputError(

@@ -11,16 +11,15 @@ from rtmmn.arrays import FloatArray
 from rtmmn.config.dcm import DcmSettings
 from rtmmn.config.load import Config, load_settings
 from rtmmn.dcm.averages import Averages
+from rtmmn.dcm.fit_results import write_fit
 from rtmmn.dcm.head import forward_lead_field, sphere_lead_field
 from rtmmn.dcm.inputs import as_sources, read_averages, settings_for
 from rtmmn.dcm.inversion import Posterior, Task, check_channel_count, define_task, invert
 from rtmmn.dcm.network import Network, load_network
-from rtmmn.dcm.results import write_fit
 from rtmmn.eeg.positions import template_positions
 from rtmmn.errors import InputError, listing
+from rtmmn.offline.parallel import Progress
 from rtmmn.output.folder import check_unused, new_folder
-
-Progress = Callable[[int, int], object]  # is told how many steps are done, and of how many
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +131,7 @@ def fit(
         model_names=network.model_names,
         model_probability=comparison.probability,
         explained_variance=posterior.explained_variance,
-        notes=(*averages.notes, *posterior.cautions),
+        notes=(*averages.notes, *posterior.cautions(comparison)),
     )
 
 

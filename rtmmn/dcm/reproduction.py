@@ -17,15 +17,24 @@ from rtmmn.config.load import Config, load_settings
 from rtmmn.config.settings import Settings
 from rtmmn.dcm import figures
 from rtmmn.dcm.averages import pooled
-from rtmmn.dcm.cohort import Workers, fit_participants, group_cautions, group_effects, read_cohort
+from rtmmn.dcm.cohort import fit_participants, group_cautions, group_effects, read_cohort
 from rtmmn.dcm.comparison import Comparison
 from rtmmn.dcm.gaussian import Gaussian
 from rtmmn.dcm.inversion import invert
 from rtmmn.dcm.masses import NeuralMass, neural_mass_on
 from rtmmn.dcm.network import load_network
-from rtmmn.dcm.participant import Progress, folder_maker, task_for
-from rtmmn.dcm.results import Table, family_table, finish, model_table, parameter_table, stacked
+from rtmmn.dcm.participant import folder_maker, task_for
+from rtmmn.dcm.results import (
+    Table,
+    family_table,
+    finish,
+    headed,
+    model_table,
+    parameter_table,
+    stacked,
+)
 from rtmmn.dcm.roster import Roster, find_participants
+from rtmmn.offline.parallel import Progress, Workers
 from rtmmn.output.report import Report
 
 PARTITIONS = ("odd", "even", "null")
@@ -171,11 +180,13 @@ def _write(folder: Path, result: Reproduction, settings: Settings, roster: Roste
         "Each model is named by the families that it lets change.",
     )
     report.section("Agreement between partitions")
-    report.table(result.correlations, "Pearson correlations over parameters, and over models.")
-    report.table(tables["fits"], "Explained variance; for PEB, the participants' median.")
-    report.table(tables["parameters"], "Parameters", folded=True)
+    report.table(
+        headed(result.correlations), "Pearson correlations over parameters, and over models."
+    )
+    report.table(headed(tables["fits"]), "Explained variance; for PEB, the participants' median.")
+    report.table(headed(tables["parameters"]), "Parameters", folded=True)
     summary = {
-        "analysis": "dcm reproduce",
+        "command": "dcm reproduce",
         "n_participants": count,
         "analyses": [
             key | {"family_probability": dict(zip(network.families, row, strict=True))}

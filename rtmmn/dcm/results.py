@@ -1,4 +1,4 @@
-"""The results folder of one fit, and the parts that every DCM folder shares."""
+"""The tables and report sections that every DCM results folder shares."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,17 +11,35 @@ from rtmmn.arrays import BoolArray
 from rtmmn.config.load import as_tables, as_toml
 from rtmmn.config.settings import Settings
 from rtmmn.dcm import figures
-from rtmmn.dcm.averages import Averages
 from rtmmn.dcm.comparison import Comparison, correlations
 from rtmmn.dcm.gaussian import Gaussian
-from rtmmn.dcm.inputs import STORED
-from rtmmn.dcm.inversion import Posterior
 from rtmmn.dcm.masses import NeuralMass
 from rtmmn.dcm.network import Network
-from rtmmn.output.folder import FORMAT_VERSION, write_summary, write_table
+from rtmmn.output.folder import write_summary, write_table
 from rtmmn.output.report import Report
 
 Table = dict[str, Any]
+
+_HEADERS = {
+    "sd": "SD",
+    "averaged_sd": "Averaged SD",
+    "log_bayes_factor": "ln Bayes factor",
+    "summed_log_bayes_factor": "Summed ln Bayes factor",
+    "probability_equal_prior": "With the equal prior",
+    "probability_sparse_prior": "With the sparse prior",
+}
+
+
+def headed(table: Table) -> Table:
+    """A table as a report shows it, with words in place of the file's column names."""
+
+    def header(name: str) -> str:
+        if name.startswith("p_"):  # the rest is a family's name, as its user spelled it
+            return f"P({name[2:]})"
+        words = name.replace("_", " ")
+        return f"r, {words[2:]}" if name.startswith("r_") else words.capitalize()
+
+    return {_HEADERS.get(name) or header(name): values for name, values in table.items()}
 
 
 def stacked(parts: Sequence[tuple[Mapping[str, object], Table]]) -> Table:
@@ -51,7 +69,7 @@ def parameter_table(
     mass: NeuralMass, covered: BoolArray, posterior: Gaussian, comparison: Comparison
 ) -> Table:
     """`posterior` and `comparison` cover only some of the mass's free parameters."""
-    family = (np.arange(1, len(mass.family_members) + 1) @ mass.family_members)[covered]
+    family = mass.family_number[covered]
     return {
         "parameter": np.array(mass.labels)[covered].tolist(),
         "family": [(None, *mass.network.families)[i] for i in family],
@@ -87,7 +105,7 @@ def describe_effects(
         f"scales {own}. Red and blue mark families above 0.95. Solid arrows are forward, dashed "
         "backward and dotted lateral; shaded sources receive the stimulus.",
     )
-    report.table(table, "Changes in log gain: in the full model, and averaged over models.")
+    report.table(headed(table), "Changes in log gain: in the full model, and averaged over models.")
     matrix = correlations(posterior.marginal(effect))
     report.figure(
         figures.matrices({"Posterior correlations between modulations": matrix}, links, links, -1),
@@ -125,114 +143,3 @@ def finish(
     report.code(as_toml(settings, complete=False), "Settings that differ from the defaults")
     report.code(definition, "The network")
     report.write(folder / "report.html")
-
-
-def _time_courses(posterior: Posterior) -> dict[str, Table]:
-    times_s, names = posterior.task.observations.times_s, posterior.task.mass.network.sources
-    sides = list(enumerate(["standard", "deviant"]))
-    observed, predicted = posterior.observed.mT, posterior.predicted.mT
-    responses = [
-        (
-            {"condition": side, "mode": mode + 1},
-            {"time": times_s, "observed": observed[c, mode], "predicted": predicted[c, mode]},
-        )
-        for c, side in sides
-        for mode in range(observed.shape[1])
-    ]
-    activity = [
-        ({"condition": side, "source": name}, {"time": times_s, "activity": wave})
-        for c, side in sides
-        for name, wave in zip(names, posterior.sources[c].T, strict=True)
-    ]
-    return {"responses": stacked(responses), "sources": stacked(activity)}
-
-
-def write_fit(
-    folder: Path,
-    posterior: Posterior,
-    averages: Averages,
-    settings: Settings,
-    sources: Sequence[Any],
-    *,
-    own_forward: bool,
-) -> None:
-    mass, observations, estimate = (
-        posterior.task.mass,
-        posterior.task.observations,
-        posterior.estimate,
-    )
-    network, everything = mass.network, np.ones(len(mass.free), bool)
-    comparison = posterior.compare(settings.dcm.model_cost)
-    assert averages.lead_field is not None
-    np.savez_compressed(
-        folder / STORED,
-        format_version=FORMAT_VERSION,
-        averages_uv=averages.data_uv,
-        times_s=averages.times_s,
-        channels=averages.channels,
-        positions_m=averages.positions_m,
-        n_trials=averages.n_trials,
-        lead_field=averages.lead_field,
-        mni_mm=network.mni_mm,
-        modes=observations.modes,
-        moments=posterior.moments,
-        parameters=mass.labels,
-        mean=estimate.posterior.mean,
-        covariance=estimate.posterior.covariance,
-    )
-
-    report, best = Report("DCM fit", subtitle(network, settings)), comparison.probability.argmax()
-    report.facts(
-        {
-            "Explained variance": f"{posterior.explained_variance:.1%}",
-            "Best model": network.model_names[best],
-            "Its probability": f"{comparison.probability[best]:.2f}",
-            "Channels": len(averages.channels),
-            "Free energy": f"{posterior.free_energy:.1f}".replace("-", "−"),
-        }
-    )
-    for caution in posterior.cautions:
-        report.warning(caution)
-    for note in averages.notes:
-        report.text(note)
-    report.section("Responses")
-    report.figure(
-        figures.responses(averages.times_s, posterior.observed, posterior.predicted),
-        f"Observed (dotted) and predicted (solid), in the largest of {observations.modes.shape[1]} "
-        f"spatial modes. These modes hold {observations.share_in_modes:.0%} of the scalp variance.",
-    )
-    report.section("Modulations")
-    between = describe_effects(report, mass, everything, estimate.posterior, comparison)
-    equal, sparse = posterior.compare(), posterior.compare(settings.dcm.sparsity)
-    models = model_table(network, comparison) | {
-        "probability_equal_prior": equal.probability,
-        "probability_sparse_prior": sparse.probability,
-    }
-    report.table(models, "Models, against the full one", folded=True)
-    report.section("Sources")
-    report.figure(
-        figures.sources(averages.times_s, posterior.sources, network.sources),
-        "The model's potential at each source, before its dipole scales it.",
-    )
-    tables = {
-        "models": models,
-        "families": family_table(network, comparison),
-        "parameters": parameter_table(mass, everything, estimate.posterior, comparison),
-        "correlations": between,
-        **_time_courses(posterior),
-    }
-    summary = {
-        "analysis": "dcm fit",
-        "free_energy": posterior.free_energy,
-        "explained_variance": posterior.explained_variance,
-        "variance_in_modes": observations.share_in_modes,
-        "best_model": network.model_names[best],
-        "family_probability": dict(
-            zip(network.families, comparison.family_probability, strict=True)
-        ),
-        "n_trials": dict(zip(["standard", "deviant"], averages.n_trials.astype(int), strict=True)),
-        "channels": averages.channels,
-        "own_forward": own_forward,
-        "notes": [*averages.notes, *posterior.cautions],
-    }
-    finish(folder, report, tables, summary, network=network, settings=settings, sources=sources)

@@ -17,20 +17,20 @@ from rtmmn.arrays import FloatArray
 from rtmmn.config.load import Config, load_settings
 from rtmmn.config.settings import Settings
 from rtmmn.dcm import figures
-from rtmmn.dcm.cohort import Workers
 from rtmmn.dcm.comparison import model_log_prior
 from rtmmn.dcm.gaussian import Estimate, Gaussian, switched_off
 from rtmmn.dcm.inputs import as_sources, read_averages, settings_for
 from rtmmn.dcm.inversion import Posterior, fitting, invert, posterior_at
 from rtmmn.dcm.masses import neural_mass_on
 from rtmmn.dcm.network import load_network
-from rtmmn.dcm.participant import Progress, folder_maker, task_for
+from rtmmn.dcm.participant import folder_maker, task_for
 from rtmmn.dcm.problem import Problem
-from rtmmn.dcm.results import Table, finish, stacked, subtitle
+from rtmmn.dcm.results import Table, finish, headed, stacked, subtitle
 from rtmmn.dcm.search import refine
 from rtmmn.dcm.simulate import grand_average
 from rtmmn.dcm.spm_ascent import spm_ascent
 from rtmmn.errors import InputError
+from rtmmn.offline.parallel import Progress, Workers
 from rtmmn.output.report import Report
 
 METHODS = ("full fits", "reduction")
@@ -193,7 +193,7 @@ def _write(
         "modulated parameter as well."
     )
     report.table(
-        result.outcomes,
+        headed(result.outcomes),
         "Shares of the simulations. Extra modulations: the posterior's expected number of "
         "modulated parameters, less the true number.",
     )
@@ -209,9 +209,9 @@ def _write(
         ),
         "The mean probability of each model (columns), by the model that made the data (rows).",
     )
-    report.table({"model": range(1, len(names) + 1), "modulated": names}, "Models", folded=True)
+    report.table({"Model": range(1, len(names) + 1), "Modulated": names}, "Models", folded=True)
     summary = {
-        "analysis": "dcm validate",
+        "command": "dcm validate",
         "simulated_input": not sources,
         "repeats": repeats,
         "explained_variance": real.explained_variance,

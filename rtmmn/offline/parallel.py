@@ -63,6 +63,37 @@ def run_each(
             yield outcome
 
 
+@dataclass(frozen=True)
+class Workers:
+    """Where a cohort's jobs run."""
+
+    n_jobs: int | None = None
+    cluster: str | None = None
+    progress: Progress | None = None
+
+    def attempt(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """The outcome of `job(*each)`, in order."""
+        outcomes = run_each(
+            _call,
+            [(job, each) for each in arguments],
+            n_jobs=self.n_jobs,
+            cluster=self.cluster,
+            progress=self.progress,
+        )
+        return sorted(outcomes, key=lambda outcome: outcome.index)
+
+    def map(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        outcomes = self.attempt(job, arguments)
+        for outcome in outcomes:
+            if outcome.error:
+                raise RuntimeError(outcome.trace) if outcome.trace else InputError(outcome.error)
+        return [outcome.value for outcome in outcomes]
+
+
+def _call(item: tuple[Callable[..., Any], tuple[Any, ...]]) -> Any:
+    return item[0](*item[1])
+
+
 def _attempt(job: Callable[[Item], Value], index: int, item: Item) -> Outcome[Value]:
     try:
         return Outcome(index, job(item))

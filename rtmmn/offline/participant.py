@@ -32,7 +32,7 @@ from rtmmn.offline.tidy import tidy
 from rtmmn.output.folder import check_unused, versioned
 from rtmmn.output.results import erp_table
 
-Progress = Callable[[float, str], object]  # is told the share that is done, and what comes next
+Announce = Callable[[float, str], object]  # is told the share that is done, and what comes next
 
 
 def fit(
@@ -42,7 +42,7 @@ def fit(
     overrides: Mapping[str, Any] | Iterable[str] = (),
     events: Any = None,
     out: str | PathLike[str] | None = None,
-    progress: Progress | None = None,
+    progress: Announce | None = None,
     **shortcuts: Any,
 ) -> FitResult:
     """Fit every model to one participant's trials, with zero-phase filtering.
@@ -72,7 +72,7 @@ def _quietly(share: float, step: str) -> None:
     pass
 
 
-def analyse(given: Inputs, settings: Settings, announce: Progress = _quietly) -> FitResult:
+def analyse(given: Inputs, settings: Settings, announce: Announce = _quietly) -> FitResult:
     announce(0, "Reading and filtering")
     n_runs = len(given.runs)
     epoched, runs = given.read(

@@ -77,6 +77,8 @@ def test_fit_finds_the_modulation_and_writes_a_folder_that_can_be_refitted(mass,
     page = (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
     assert page.count("data:image/svg") == 5
     assert GAIN not in page
+    assert "Averaged mean" in page
+    assert not summary["notes"]
 
     assert dcm.fit(tmp_path / "a").posterior.free_energy == pytest.approx(
         summary["free_energy"], abs=0.01
@@ -266,3 +268,12 @@ def test_real_vowel_averages_are_mostly_explained(data_dir):
     result = dcm.fit(data_dir / "vowel-mmn" / "grand-average_ses-1-ave.fif")
     assert result.explained_variance > 0.6
     assert result.model_probability[-1] < 0.05  # the model with no modulation
+
+
+def test_a_difference_that_the_network_cannot_make_is_not_reported_as_none(mass, small):
+    standard, deviant = averages(mass, gain=0)
+    ripple = np.sin(2 * np.pi * 25 * deviant.times)
+    deviant.data += 3e-6 * np.outer(np.linspace(-1, 1, len(deviant.data)), ripple)
+    result = dcm.fit([standard, deviant], overrides={"dcm.network": str(small)})
+    assert result.family_probability.max() < 0.95
+    assert "do not show that nothing is modulated" in result.notes[-1]

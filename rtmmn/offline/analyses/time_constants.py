@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
-from scipy.special import logsumexp
 
 from rtmmn.arrays import FloatArray
-from rtmmn.evidence.families import TimeConstant, normalised, time_constant_posteriors
+from rtmmn.evidence.families import time_constant_posteriors
 from rtmmn.models.base import Model
-from rtmmn.models.catalogue import FAMILIES, SETS, choose_models
+from rtmmn.models.catalogue import FAMILIES, choose_models
 from rtmmn.offline.analyses.regression import SingleTrials
+from rtmmn.offline.observers import over_observers
 from rtmmn.offline.tidy import tidy
 
 SEARCHED = (1, 1000)  # trials
@@ -19,7 +19,6 @@ SEARCHED = (1, 1000)  # trials
 KNOTS = np.geomspace(*SEARCHED, 37)
 FINE = np.geomspace(*SEARCHED, 3001)
 INTERVAL_NATS = 1.92  # below the peak: the 95% profile interval
-OBSERVERS = "observers"
 
 
 def time_constant_tables(
@@ -30,8 +29,7 @@ def time_constant_tables(
     if not posteriors:
         return {}
     optima = _optima(trials, list(posteriors))
-    if pooled := _over_observers(models, log_evidence, posteriors):
-        posteriors[OBSERVERS] = pooled
+    posteriors |= over_observers(log_evidence, models)
     estimates = [
         tidy(
             {"family": [family]},
@@ -56,24 +54,6 @@ def time_constant_tables(
         "time_constants": pd.concat(estimates, ignore_index=True),
         "time_constant_posteriors": pd.concat(whole, ignore_index=True),
     }
-
-
-def _over_observers(
-    models: Sequence[Model], log_evidence: FloatArray, posteriors: dict[str, TimeConstant]
-) -> TimeConstant | None:
-    """Maheu et al.'s posterior of ω, whichever of IF, AF and TP is true."""
-    grids = [posteriors[family].grid for family in SETS[OBSERVERS] if family in posteriors]
-    if len(grids) < 2 or any(not np.array_equal(grid, grids[0]) for grid in grids):
-        return None
-    rows = [
-        [
-            i
-            for i, m in enumerate(models)
-            if m.family in SETS[OBSERVERS] and m.time_constant == omega
-        ]
-        for omega in grids[0]
-    ]
-    return TimeConstant(grid=grids[0], posterior=normalised(logsumexp(log_evidence[rows], axis=1)))
 
 
 def _optima(trials: SingleTrials, families: list[str]) -> dict[str, dict[str, FloatArray]]:

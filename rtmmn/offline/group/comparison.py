@@ -19,10 +19,10 @@ from rtmmn.evidence.families import (
 )
 from rtmmn.evidence.group import compare_group, family_evidence
 from rtmmn.models.base import Model
+from rtmmn.offline.observers import over_observers
 from rtmmn.offline.tidy import tidy
 
 CONCLUSIVE = 0.95
-OBSERVERS = ("IF", "AF", "TP")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,22 +166,12 @@ class Evidence:
         )
 
     def time_constants(self) -> Iterator[tuple[str, TimeConstant, FloatArray]]:
-        """For each family: the fixed-effects posterior, and each participant's own.
-
-        Maheu et al. pool their three observers, which gives the further family `observers`.
-        """
-        models, each = list(self.models), self.log_bayes_factor
-        rows = [row for row, model in enumerate(models) if model.family in OBSERVERS]
-        parts = [(models, self.summed, each)]
-        if len({models[row].family for row in rows}) > 1:
-            omegas = [f"{models[row].time_constant}" for row in rows]
-            pooled = [Model(omega, "observers", float(omega)) for omega in dict.fromkeys(omegas)]
-            together, apart = (family_evidence(e[rows], omegas) for e in (self.summed, each))
-            parts.append((pooled, together, apart))
-        for members, summed, separate in parts:
-            own = time_constant_posteriors(separate, members)
-            for family, shared in time_constant_posteriors(summed, members).items():
-                yield family, shared, own[family].posterior
+        """For each family: the fixed-effects posterior, and each participant's own."""
+        shared, own = (
+            time_constant_posteriors(evidence, self.models) | over_observers(evidence, self.models)
+            for evidence in (self.summed, self.log_bayes_factor)
+        )
+        return ((family, shared[family], own[family].posterior) for family in shared)
 
     def time_constant_table(self) -> pd.DataFrame:
         tables = [

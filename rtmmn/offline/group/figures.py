@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from rtmmn.offline.group.cohort import Cohort
 from rtmmn.offline.group.comparison import Evidence
 from rtmmn.offline.group.waves import SIGNIFICANT, Wave, has_positions
+from rtmmn.offline.presentation.figures import band, rank_ticks
 from rtmmn.output import style
 from rtmmn.output.style import new_figure, styled
 
@@ -139,9 +140,8 @@ def windows(evidence: Evidence) -> Figure:
             continue
         shared, own = constants[winner]
         each, ranks = pd.DataFrame(own[..., point].T), np.arange(len(shared.grid))
-        _band(bottom, ranks, each.mean(), each.sem(), _colour(winner))
-        ticks = np.unique(np.linspace(0, ranks[-1], 7).round().astype(int))
-        bottom.set_xticks(ticks, [f"{value:g}".replace("inf", "∞") for value in shared.grid[ticks]])
+        band(bottom, ranks, each.mean(), each.sem(), _colour(winner))
+        bottom.set_xticks(*rank_ticks(shared.grid))
         bottom.set(xlabel=f"Time constant of {winner} (trials)", xmargin=0.03)
     grid[0, 0].set_ylabel("Expected frequency")
     grid[1, 0].set_ylabel("Posterior probability")
@@ -176,7 +176,7 @@ def roi_wave(wave: Wave, unit: str) -> Figure:
     parts = [(left, "standard"), (left, "deviant"), (right, "difference")]
     for (axes, name), waves in zip(parts, [*wave.sides, difference], strict=True):
         each = pd.DataFrame(waves)
-        _band(axes, times_ms, each.mean(), each.sem(), style.CONDITIONS[name], label=name)
+        band(axes, times_ms, each.mean(), each.sem(), style.CONDITIONS[name], label=name)
     within = wave.significant[:, 0]
     across = right.get_xaxis_transform()
     right.fill_between(times_ms, 0, 1, where=within, transform=across, color=style.GRID, zorder=0)
@@ -247,11 +247,6 @@ def _stack(axes: Any, table: pd.DataFrame, measure: str, step_s: float, conclusi
         bottom = top
     axes.autoscale_view()
     axes.set_ylim(0, 1)
-
-
-def _band(axes: Any, x: Any, mean: Any, error: Any, colour: str, label: str = "") -> None:
-    axes.fill_between(x, mean - error, mean + error, color=colour, alpha=0.25, lw=0)
-    axes.plot(x, mean, color=colour, label=label)
 
 
 def _legend(figure: Figure, families: Any, more: Any = ()) -> None:

@@ -34,6 +34,17 @@ def _panels(n: int, row_height_in: float, **shared: Any) -> tuple[Figure, list[A
     return figure, list(grid.ravel()[:n])
 
 
+def band(axes: Any, x: Any, mean: Any, error: Any, colour: str, label: str = "") -> None:
+    axes.fill_between(x, mean - error, mean + error, color=colour, alpha=0.25, lw=0)
+    axes.plot(x, mean, color=colour, label=label)
+
+
+def rank_ticks(grid: FloatArray) -> tuple[Any, list[str]]:
+    """Places and labels for an axis of time constants that are spaced by their rank."""
+    ticks = np.unique(np.linspace(0, len(grid) - 1, 7).round().astype(int))
+    return ticks, [f"{tau:g}".replace("inf", "∞") for tau in grid[ticks]]
+
+
 @styled
 def bayes_factors(evidence: pd.DataFrame, time_constant: Mapping[str, float]) -> Figure:
     """A panel per family and a line per model, as in Poublan-Couzardot et al.'s Fig 2."""
@@ -111,8 +122,7 @@ def time_constants(posteriors: pd.DataFrame, evident: pd.DataFrame) -> Figure:
             place = np.interp(np.log(own.optimum), np.log(grid[finite]), ranks[finite])
             place[np.isinf(own.optimum)] = ranks[-1]
             axes.plot(1e3 * own.time, place, ".", color=style.INK, ms=3)
-        ticks = np.unique(np.linspace(0, ranks[-1], 7).round().astype(int))
-        axes.set_yticks(ticks, [f"{tau:g}".replace("inf", "∞") for tau in grid[ticks]])
+        axes.set_yticks(*rank_ticks(grid))
         axes.set_title(family)
     bar = figure.colorbar(mesh, ax=panels, label="Posterior ÷ prior", pad=0.01, aspect=40)
     bar.set_ticks([-1, 0, 1], labels=["0.1", "1", "10"])
@@ -173,9 +183,7 @@ def differences(waves: pd.DataFrame, unit: str) -> Figure:
     each, colour = list(waves.groupby("contrast", sort=False)), style.CONDITIONS["difference"]
     figure, panels = _panels(len(each), 1.9, sharey=True)
     for axes, (name, rows) in zip(panels, each, strict=True):
-        ms, mean, error = 1e3 * rows.time, rows.difference, rows.standard_error
-        axes.fill_between(ms, mean - error, mean + error, color=colour, alpha=0.2, lw=0)
-        axes.plot(ms, mean, color=colour)
+        band(axes, 1e3 * rows.time, rows.difference, rows.standard_error, colour)
         axes.axhline(0, color=style.MUTED, lw=0.6)
         axes.set_title(name.replace(": ", "\n"), fontsize=9)
     figure.supxlabel(TIME, fontsize=9)

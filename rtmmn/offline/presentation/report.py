@@ -142,7 +142,7 @@ def _models(report: Report, result: FitResult) -> None:
     evidence, times_s = result.evidence, result.single_trials.times_s
     report.section("Models")
     if unreliable := evidence.model[evidence.unreliable > 0].unique().tolist():
-        report.warning(f"One trial holds over half the variance of {', '.join(unreliable[:20])}.")
+        report.warning(wording.unreliable(unreliable))
     report.figure(
         figures.bayes_factors(
             evidence, {model.name: model.time_constant for model in result.models}

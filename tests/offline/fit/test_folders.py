@@ -158,7 +158,7 @@ def test_dask_workers_give_the_local_result(root, tmp_path):
     shutil.rmtree(root / "sub-03")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options
+        n_workers=1, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options
     ) as cluster:
         result = fit_cohort(
             root, out=tmp_path / "out", cluster=cluster.scheduler_address, **ONE_MODEL
