@@ -2,9 +2,11 @@
 
 import pylsl
 
+# Without multicast, streams are found by trying a range of ports, of which each takes two.
 THIS_COMPUTER_ONLY = """
 [ports]
 IPv6 = disable
+PortRange = 128
 [multicast]
 ResolveScope = machine
 MachineAddresses = {127.0.0.1}
