@@ -21,6 +21,7 @@ from rtmmn.dcm.problem import Problem, Solution
 from rtmmn.dcm.search import Climb, refine, search
 from rtmmn.dcm.spm_ascent import spm_ascent
 from rtmmn.errors import InputError
+from rtmmn.evidence.fit import checked_numbers
 
 MOST_SAMPLES = 2048
 OVERCONFIDENT = (
@@ -151,9 +152,10 @@ def fit_arrays(
     drift_terms : how many slow cosines to remove; 1 removes the mean.
     taper : whether to fade both ends of the data.
     """
+    complaint = "The data, times and lead field must be arrays of numbers."
     return invert(
         define_task(
-            *(np.asarray(array, float) for array in (data, times, lead_field)),
+            *(checked_numbers(each, complaint).astype(float) for each in (data, times, lead_field)),
             network=load_network(network),
             neural_mass=neural_mass,
             ascent=ascent,

@@ -129,7 +129,13 @@ def design_matrix(
                 f"{path} has no {column} for {listing(np.array(participants)[missing])}. "
                 "Fill it in, or choose other columns with --covariate."
             )
-        if len(levels) == 2 and not any(re.fullmatch(r"[-+−\d.,e]*\d", level) for level in levels):
+        is_text = not any(re.fullmatch(r"[-+−\d.,e]*\d", level) for level in levels)
+        if is_text and len(levels) != 2:
+            raise InputError(
+                f"{column!r} in {path} holds {listing(levels)}, and a covariate is a number or one "
+                "of two names. Recode it, or choose other columns with --covariate."
+            )
+        if is_text and len(levels) == 2:
             names.append(f"{column}: {levels[1]} vs {levels[0]}")
             value = (cells == levels[1]).to_numpy(float)
         else:

@@ -217,6 +217,7 @@ def test_nobody_counts_twice(mass, tmp_path):
         ("a,1\nb,2\nc,3", "exactly one row for each of 'd'"),
         ("a,1\nb,2\nc,3\nd,n/a", "has no x for 'd'"),
         ("a,1\nb,1\nc,1\nd,1", "constant"),
+        ("a,old\nb,young\nc,middle\nd,old", "a number or one of two names"),
     ],
 )
 def test_wrong_covariates_are_refused(tmp_path, rows, message):

@@ -109,6 +109,8 @@ def test_drift_terms_and_taper_leave_no_drift(erp):
         (lambda d, t, g: (d, t, g[:4]), "sources, channels, 3"),
         (lambda d, t, g: (d[..., :4], t, g[:, :4]), "at least 8 good EEG channels"),
         (lambda d, t, g: (d * np.nan, t, g), "NaN"),
+        (lambda d, t, g: (np.ma.masked_equal(d, d.max()), t, g), "NaN"),
+        (lambda d, t, g: ([d[0], d[1, 1:]], t, g), "arrays of numbers"),
         (lambda d, t, g: (0 * d, t, g), "flat"),
         (lambda d, t, g: (d, t + 0.1, g), "misses the input's onset"),
         (lambda d, t, g: (d, t, g, "mnm"), "neither a file nor a preset"),

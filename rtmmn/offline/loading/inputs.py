@@ -1,7 +1,7 @@
 """Whatever the user gives as one participant."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from rtmmn.config.load import Config, load_settings
 from rtmmn.config.settings import Settings
 from rtmmn.errors import InputError, listing
+from rtmmn.log import Notice
 from rtmmn.monitor.runs import Run
 from rtmmn.offline.loading import ready_made
 from rtmmn.offline.loading.dataset import is_dataset
@@ -120,6 +121,7 @@ class Inputs:
                 after_run(len(parts))
         epoched = Epoched.join(parts)
         _check_enough(epoched)
+        epoched.notices.extend(_copies(parts))
         return epoched, runs
 
 
@@ -168,6 +170,16 @@ def _behind(folder: Path, summary: dict[str, Any]) -> list[Path]:
                 f"{folder} came from {path}, which is not there. Give the data itself."
             )
     return paths
+
+
+def _copies(runs: list[Epoched]) -> Iterator[Notice]:
+    """A run saved under two names would double the evidence."""
+    seen: dict[bytes, int] = {}
+    for number, run in enumerate(runs, 1):
+        sample = run.samples[np.flatnonzero(run.status == "ok")[:10]]
+        if sample.size and (first := seen.setdefault(sample.tobytes(), number)) != number:
+            text = f"Run {number} repeats the data of run {first}, so its trials count twice."
+            yield Notice("warning", "copies", f"{text} Leave one out.")
 
 
 def _check_enough(epoched: Epoched) -> None:

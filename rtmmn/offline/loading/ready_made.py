@@ -85,6 +85,8 @@ def _loaded(given: Any, name: str) -> Any:
         if not isinstance(given, Path):
             # Loading drops bad epochs, which must not change the caller's object.
             epochs = given if given.preload else given.copy().load_data()
+            if not all(projector["active"] for projector in epochs.info["projs"]):
+                epochs = epochs.copy().apply_proj()  # as reading their file would
         else:
             try:
                 epochs = mne.read_epochs(given)

@@ -20,7 +20,7 @@ from rtmmn.output.report import Report, shown
 MOST_CONTRASTS = 12
 MOST_MAPS = 4
 MOST_TREES = 3  # predicted ones, beside the observed
-GRAVE = ("lost", "intervals", "overlap", "filter")  # warnings that head the report
+GRAVE = ("copies", "lost", "intervals", "overlap", "filter")  # warnings that head the report
 STRONG = np.log(BANDS[1][0])
 
 

@@ -169,3 +169,17 @@ def test_conditions_given_as_separate_runs_are_refused():
     epochs = cut(record(oddball(60)))
     with pytest.raises(rtmmn.InputError, match="No run holds both"):
         rtmmn.fit([epochs["1"], epochs["2"]], **FEW)
+
+
+def test_projectors_are_applied_to_objects_as_they_are_to_files():
+    epochs = cut(record(oddball(60))).set_eeg_reference("average", projection=True)
+    result = rtmmn.fit(epochs, **FEW)
+    assert np.abs(result.epoched.samples.sum(axis=2)).max() < 1e-4
+    assert not epochs.info["projs"][0]["active"]
+
+
+def test_a_copy_of_a_run_is_pointed_out():
+    first, second = (cut(record(oddball(40), seed=seed)) for seed in (0, 1))
+    notices = rtmmn.fit([first, second, first.copy()], **FEW).epoched.notices
+    (text,) = [notice.text for notice in notices if notice.topic == "copies"]
+    assert text.startswith("Run 3 repeats the data of run 1")
