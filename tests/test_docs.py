@@ -189,7 +189,7 @@ def monitor(tmp_path, monkeypatch):
             finished=over.is_set,
             out=tmp_path / "monitored",
         )
-        yield
+        yield name
         over.set()
     amplifier.result()
     assert running.result().summary["stop"] == "trial_limit"
@@ -323,12 +323,24 @@ def run_example(name, monkeypatch, *arguments):
         runpy.run_path(ROOT / "examples" / name, run_name="__main__")
 
 
-@pytest.mark.usefixtures("monitor")
-def test_the_plain_script_follows_a_real_monitor(monkeypatch, capsys):
+def test_the_plain_script_follows_a_monitor_that_sends_the_documented_keys(
+    monitor, monkeypatch, capsys
+):
+    inlets = {}
+    for outlet in ("rtmmn-stimuli", "rtmmn-trials"):
+        (found,) = pylsl.resolve_byprop("source_id", f"{outlet}:{monitor}", timeout=120)
+        inlets[outlet] = pylsl.StreamInlet(found)
+        inlets[outlet].open_stream(60)
+
     run_example("plain_script.py", monkeypatch, "200")
     assert capsys.readouterr().out.splitlines()[-1] == "The monitor asked to stop: trial_limit."
     log = read(next(Path().glob("markers_*.jsonl")))
     assert "advice" in {json.loads(line)["source"] for line in log.splitlines()}
+
+    page = read(ROOT / "docs" / "closed-loop.md")
+    for outlet, inlet in inlets.items():
+        keys = re.search(rf"^\| `{outlet}` \|.*\| (.*) \|$", page, re.MULTILINE)[1]
+        assert list(json.loads(inlet.pull_sample(60)[0][0])) == re.findall(r"\w+", keys)
 
 
 @pytest.mark.usefixtures("workspace")
