@@ -1,4 +1,4 @@
-"""Run the named benchmarks, or all of them, and print one Markdown table each."""
+"""Run the named benchmarks, or else the main ones, and print one Markdown table each."""
 
 import os
 import sys
@@ -6,12 +6,24 @@ from importlib import import_module
 from pathlib import Path
 
 HERE = Path(__file__).parent
+MAIN = (
+    "live",
+    "window",
+    "replay",
+    "commands",
+    "fit",
+    "group",
+    "dcm",
+    "loop",
+    "verdict",
+    "adaptive",
+)
 
 
 def main() -> None:
     os.environ["LSLAPICFG"] = str(HERE.parent / "tests" / "lsl_loopback.cfg")
     known = [path.stem for path in sorted(HERE.glob("*.py")) if "\ndef run(" in path.read_text()]
-    for name in sys.argv[1:] or known:
+    for name in sys.argv[1:] or MAIN:
         if name not in known:
             sys.exit(f"There is no benchmark {name!r}. Choose from {', '.join(known)}.")
         print(f"\n## {name}\n\n| Measure | rtmmn | Peer or baseline | Target | Met |")
