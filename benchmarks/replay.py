@@ -1,6 +1,5 @@
 """Replay of long recordings beside pyxdf and MNE, how its cost grows, and start-up."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ import numpy as np
 import psutil
 
 import rtmmn
-from benchmarks.figure import Figure, best_s
+from benchmarks.figure import Figure
 from rtmmn.log import Channel, Opened, Samples, Stream, Tick
 from rtmmn.monitor.engine import Monitor
 from rtmmn.sources import xdf_format as xdf
@@ -33,6 +32,13 @@ events = np.column_stack([at, 0 * at, markers["time_series"][:, 0]])
 epochs = mne.Epochs(raw, events, tmin=-0.1, tmax=0.6, reject={"eeg": 150}, verbose="error")
 for code in "12":
     epochs[code].average()
+"""
+# A child's peak memory starts at its parent's, so a small process has to start it.
+STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -69,14 +75,9 @@ def write(path: Path, seconds: int) -> Path:
 
 def cost(*command: object) -> tuple[float, float]:
     """Wall seconds and peak megabytes."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(list(map(str, command)), **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    launch = [sys.executable, "-S", "-c", STOPWATCH, *map(str, command)]
+    seconds, kilobytes = subprocess.check_output(launch, text=True).split()
+    return float(seconds), int(kilobytes) / 1024
 
 
 def replay_cost(path: Path) -> tuple[float, float]:
@@ -109,7 +110,7 @@ def long_run() -> Iterator[Figure]:
 
 def run() -> Iterator[Figure]:
     ours, peer = (
-        best_s(lambda command=command: cost(*command), 7)
+        min(cost(*command)[0] for _ in range(7))
         for command in ([*RTMMN, "--help"], [sys.executable, "-c", "import numpy"])
     )
     found = f"{1e3 * ours:.0f} ms ({ours / peer:.2f} ×)"

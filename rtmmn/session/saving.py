@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic_core import to_json
 
 from rtmmn.log import Notice
 from rtmmn.monitor.reports import Report, Snapshot, Trial
-from rtmmn.output.folder import MISSING, as_line, write_summary, write_table
+from rtmmn.output.folder import as_line, number_cells, write_summary, write_table
 from rtmmn.output.results import Table, trial_cells, trial_columns
 from rtmmn.session.consumers import Consumer, Deferred
 
@@ -119,6 +118,5 @@ class FolderWriter(Consumer):
 
     def _write_trial(self, trial: Trial) -> None:
         leading, trailing = trial_cells(trial)
-        values = to_json(trial.values.tolist(), inf_nan_mode="null").decode()[1:-1]
-        values = values.replace(",", "\t").replace("null", MISSING)  # ten times quicker than repr
+        values = "\t".join(number_cells(trial.values))
         self._trials.write(f"{as_line(leading)}\t{values}\t{as_line(trailing)}\n")

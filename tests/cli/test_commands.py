@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import rtmmn
 from rtmmn.config.load import PRESETS, as_toml
-from rtmmn.output.folder import read_table
+from rtmmn.output.folder import read_table, write_table
 from rtmmn_apps.cli import COMMANDS, main
 from tests.lab import CODES, Lab, eeg_stream, texts
 
@@ -152,3 +152,11 @@ def test_an_interrupted_or_failing_python_replay_returns_no_partial_result(tmp_p
         rtmmn.replay(path, on_trial=lambda _: signal.raise_signal(signal.SIGINT), **CODES)
     with pytest.raises(ZeroDivisionError):
         rtmmn.replay(path, on_trial=lambda _: 1 / 0, **CODES)
+
+
+def test_tables_keep_every_digit(tmp_path):
+    numbers = np.append(np.random.default_rng(0).normal(size=2500) ** 99, [np.nan, -np.inf, 0])
+    write_table(tmp_path / "t.tsv", {"text": ["=1"] * len(numbers), "x": numbers})
+    rows = [line.split("\t") for line in (tmp_path / "t.tsv").read_text().splitlines()[1:]]
+    assert {text for text, _ in rows} == {"'=1"}
+    np.testing.assert_array_equal([float(x.replace("n/a", "nan")) for _, x in rows], numbers)
