@@ -47,6 +47,10 @@ class ParadigmSettings(Roles):
     blocks: dict[str, Block] = Field({}, description="For each block marker, what it does.")
     reset_each_run: bool = Field(True, description="Whether models start afresh with each file.")
 
+    @property
+    def has_codes(self) -> bool:
+        return bool(self.codes or self.roving or self.blocks)
+
 
 class EvidenceSettings(Section):
     models: Names = Field(("all",), description="Models, families, `mmn27`, `observers` or `all`.")

@@ -14,7 +14,6 @@ from rtmmn.config.settings import Settings
 from rtmmn.dcm.averages import Averages, Trials, average_trials, chosen_contrast, pooled, resample
 from rtmmn.dcm.evoked import is_evoked, read_evoked
 from rtmmn.dcm.network import load_network
-from rtmmn.design.predict import has_codes
 from rtmmn.errors import InputError, listing
 from rtmmn.offline.loading.inputs import Inputs, load_epochs
 from rtmmn.offline.loading.to_mne import as_epochs
@@ -188,7 +187,7 @@ def _read_trials(sources: Sequence[Any], settings: Settings) -> Trials:
         # Each code has one role, so averages need no stimulus history.
         needs["fit.lost_stimuli"] = "skip"
         irrelevant |= {"lost", "intervals"}
-    if given.ready_made and not has_codes(settings):
+    if given.ready_made and not settings.paradigm.has_codes:
         needs |= {"paradigm.standard": "standard", "paradigm.deviant": "deviant"}
     epoched = load_epochs(sources, config=settings, overrides=needs)
     if epoched.layout.kind != "eeg":

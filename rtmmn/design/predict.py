@@ -112,19 +112,14 @@ class StimulusTable:
         return columns
 
 
-def has_codes(settings: Settings) -> bool:
-    paradigm = settings.paradigm
-    return bool(paradigm.codes or paradigm.roving or paradigm.blocks)
-
-
 def read_stimuli(path: Path, settings: Settings) -> StimulusTable:
     """Read a table with a marker column, feature columns, or both."""
     column, features = settings.markers.channel, settings.markers.features
-    markers = [column] if column else MARKER_COLUMNS if has_codes(settings) else []
+    markers = [column] if column else MARKER_COLUMNS if settings.paradigm.has_codes else []
     table = read_user_table(path, ["onset", *markers, *features])
     if table.empty:
         raise InputError(f"{path} has a header and no rows. Give one row per stimulus.")
-    if has_codes(settings):
+    if settings.paradigm.has_codes:
         return _from_markers(table, path, settings)
     if column:
         found = _counted(Counter(table[_marker_column(table, path, column, [])]))

@@ -174,7 +174,8 @@ class _Receiver:
             # Markers may rightly pause, so there only a source that stops answering is silent.
             quiet = now_s - heard_s > SILENCE_S and (self.slot == "eeg" or not answers)
             if quiet:
-                self._say("error", f"The {self._noun} {stream} has gone silent.")
+                level: Level = "error" if heard_s > opened_s else "warning"  # or not yet started
+                self._say(level, f"The {self._noun} {stream} has gone silent.")
             elif silent:
                 self._say("info", f"The {self._noun} {stream} is back.")
             silent = quiet

@@ -29,9 +29,7 @@ def command(**given: Any) -> None:
 
     check_unused(given["out"])
     settings = options.settings_from(given)
-    paradigm = settings.paradigm
-    has_codes = paradigm.codes or paradigm.roving or paradigm.blocks
-    if not has_codes and not given["fieldtrip"] and sys.stdin.isatty():
+    if not settings.paradigm.has_codes and not given["fieldtrip"] and sys.stdin.isatty():
         from rtmmn_apps.cli.guide import guide
 
         settings = guide(settings)

@@ -74,7 +74,7 @@ def stimulus_settings(given: dict[str, Any]) -> Settings:
     changes: dict[str, Any] = {
         f"present.{name}": given[name] for name in ("seed", "trials") if given.get(name) is not None
     }
-    if not (paradigm.codes or paradigm.roving or paradigm.blocks):
+    if not paradigm.has_codes:
         changes |= {"paradigm.standard": "1", "paradigm.deviant": "2"}
     return load_settings(settings, changes)
 

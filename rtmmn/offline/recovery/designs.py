@@ -8,7 +8,7 @@ import numpy as np
 
 from rtmmn.arrays import BoolArray, IntArray
 from rtmmn.config.settings import Settings
-from rtmmn.design.predict import has_codes, read_stimuli
+from rtmmn.design.predict import read_stimuli
 from rtmmn.design.sequences import generate, interpret
 from rtmmn.eeg.paradigm import Paradigm, as_stimuli, as_trials
 from rtmmn.errors import InputError, listing
@@ -50,7 +50,7 @@ def recorded(results: Results, models: Sequence[Model]) -> Design:
 
 def from_table(path: Path, settings: Settings, models: Sequence[Model]) -> Design:
     """A user's sequence, read as `rtmmn predict` reads it."""
-    if not has_codes(settings):
+    if not settings.paradigm.has_codes:
         raise InputError(f"Say which rows of {path} are which, with --standard and --deviant.")
     table = read_stimuli(path, settings)
     block = np.isin(np.arange(len(table.stimuli)), table.fresh).cumsum()

@@ -14,7 +14,6 @@ from scipy.special import nctdtr, stdtrit
 from rtmmn.arrays import FloatArray
 from rtmmn.config.load import Config, as_tables, load_settings
 from rtmmn.config.settings import Settings
-from rtmmn.design.predict import has_codes
 from rtmmn.errors import InputError, listing
 from rtmmn.evidence.sums import inverse
 from rtmmn.models.catalogue import choose_models
@@ -131,7 +130,7 @@ def recover(
     settings = load_settings(config, overrides, base=base, **shortcuts)
     if cohort and settings.group != cohort.settings.group:
         cohort = Cohort.read(paths, overrides={"group": settings.group.model_dump()})
-    if not (paths or has_codes(settings)):
+    if not (paths or settings.paradigm.has_codes):
         settings = load_settings(settings, standard="1", deviant="2")
     study, wanted = _Study(settings, paths, cohort), settings.recover
     several = len(study.designs) if paths and len(study.designs) > 1 else USUAL_PARTICIPANTS
