@@ -79,14 +79,24 @@ def clean_epoch(
     if not good.all():
         epoch[:, ~good] = 0
 
-    swing = epoch.max(axis=0) - epoch.min(axis=0)
+    swing = peak_to_peak(epoch)
     if np.isnan(swing).any():
         return Cleaned("missing_samples", epoch, good)
     if settings.baseline and grid.n_before:
-        epoch -= epoch[: grid.n_before].mean(axis=0)
+        epoch -= np.full(grid.n_before, 1 / grid.n_before, epoch.dtype) @ epoch[: grid.n_before]
     if swing.max() > rejection_limit(layout, settings):
         return Cleaned("artefact", epoch, good, int(swing.argmax()))
     return Cleaned("ok", epoch, good)
+
+
+def peak_to_peak(samples: FloatArray) -> FloatArray:
+    """Along the first axis. NumPy pays for each row, so eight rows are laid side by side."""
+    n, n_channels = samples.shape
+    if n < 256:
+        return samples.max(axis=0) - samples.min(axis=0)
+    wide, rest = samples[: n - n % 8].reshape(-1, 8 * n_channels), samples[-8:].ravel()
+    high, low = np.maximum(wide.max(axis=0), rest), np.minimum(wide.min(axis=0), rest)
+    return high.reshape(8, -1).max(axis=0) - low.reshape(8, -1).min(axis=0)
 
 
 def rejection_limit(layout: Layout, settings: EpochSettings) -> float:

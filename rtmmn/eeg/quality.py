@@ -10,7 +10,7 @@ import numpy as np
 from rtmmn.arrays import BoolArray, FloatArray, IntArray
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.channels import Layout
-from rtmmn.eeg.epochs import rejection_limit
+from rtmmn.eeg.epochs import peak_to_peak, rejection_limit
 
 # A channel is set aside after a few bad seconds in a row, or half of the recent ones. It comes
 # back once it has been mostly fine. Channels near the eyes must stay to catch the blinks.
@@ -90,13 +90,13 @@ class QualityWatch:
                 yield self.latest
 
     def _judge(self, raw: FloatArray, filtered: FloatArray) -> Quality:
-        raw_swing = np.ptp(raw, axis=0)
+        raw_swing = peak_to_peak(raw)
         present = np.isfinite(raw_swing)
         if len(self._layout.reference) and present.sum() > 2:
             # Referencing will remove what all channels share; a median lets no bad one in.
             ranked = np.sort(filtered[:, present], axis=1)
             filtered = filtered - ranked[:, ranked.shape[1] // 2, None]
-        swing = np.ptp(filtered, axis=0)
+        swing = peak_to_peak(filtered)
 
         moving = np.sort(swing[present & (raw_swing > 0)])
         self._levels.append(float(moving[len(moving) * 3 // 4]) if len(moving) else 0.0)
@@ -108,8 +108,10 @@ class QualityWatch:
         # What hits most channels at once is the participant or the amplifier, not an electrode.
         if noisy.sum() <= (~flat).sum() / 2:
             # A blink fills at most half of a second, so only the slower rule can see it.
-            halves = np.minimum(*(np.ptp(half, axis=0) for half in np.array_split(filtered, 2)))
-            throughout = noisy & (stepping | ~(halves <= self._limit / 2))
+            throughout = noisy
+            if noisy.any():
+                halves = np.minimum(*map(peak_to_peak, np.array_split(filtered, 2)))
+                throughout = noisy & (stepping | ~(halves <= self._limit / 2))
             self._update(np.array([flat, noisy]), np.array([flat, throughout]))
         return Quality(
             flat=self._out[0], noisy=self._out[1], swing=swing, size=self._size(present.any())

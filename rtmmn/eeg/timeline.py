@@ -25,6 +25,7 @@ class Timeline:
 
     def __init__(self, grid: EpochGrid, rate_hz: float) -> None:
         self._grid, self._period_s = grid, 1 / rate_hz
+        self._soonest_s = 0.7 * float(grid.times_s[-1])  # allows for a rate that is far off
         self._settle = round(SETTLE_S * rate_hz)
         self.length = round(HISTORY_S * rate_hz) + len(grid.times_s)
         self._times = History(self.length)
@@ -57,7 +58,7 @@ class Timeline:
 
     def place(self, time_s: float) -> Place | None:
         """Where a stimulus at this time lies, or None while its epoch is still to come."""
-        if not self.latest_s >= time_s + 0.7 * self._grid.times_s[-1]:
+        if not self.latest_s >= time_s + self._soonest_s:
             return None
         start = max(self._times.start, self._ordered_from)
         times = self._times.between(start, self.n_samples)

@@ -16,6 +16,7 @@ BORROWED = 3
 # After this many standards in a row that did not follow a standard, overlap is part of the design.
 ALTERNATING = 8
 MOST_LOG_ODDS = 6
+NEWS = 0.01
 
 
 class Level:
@@ -64,6 +65,7 @@ class ContrastEvidence:
         self.template: Template | None = None
         # The regression of spectra on sides: their products, and the sides' squares.
         self.total, self.information = np.zeros((n_waves, n_channels)), 0.0
+        self._used_information = 0.0
         self._all = Level(n_channels)
         self._after = [Level(n_channels) for _ in range(n_kinds)]
         self._block, self._first_side = -1, -1
@@ -103,8 +105,14 @@ class ContrastEvidence:
         if not side:
             self._unaccompanied = self._unaccompanied + 1 if seen.previous_kind else 0
 
+    @property
+    def has_news(self) -> bool:
+        """Whether enough has been learned since the last template to be worth another."""
+        return self.information > self._used_information * (1 + NEWS)
+
     def refit(self, noise: Noise, hypotheses: Hypotheses) -> None:
         if self.information > 0:
+            self._used_information = self.information
             self.template = hypotheses.template(noise.whiten(self.total), self.information)
 
     def _enter(self, block: int, side: int) -> bool:

@@ -156,7 +156,7 @@ class Detector:
                 contrast.learn(seen, side)
                 self._averages[index][side].add(windows, seen.good, side, 1)
                 self.roi_moments[index].add(windows @ (roi / max(roi.sum(), 1)), side)
-            if self._noise and (refit or side >= 0):
+            if self._noise and (refit or contrast.has_news):
                 contrast.refit(self._noise, self._hypotheses)
 
     def location(self, contrast: int) -> Location | None:

@@ -1,11 +1,12 @@
 """The noise of an epoch over frequencies and channels, learned from earlier trials."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from rtmmn.arrays import BoolArray, FloatArray
+from rtmmn.arrays import BoolArray, FloatArray, IntArray
 
 TOP_HZ = 28  # evoked responses hold next to nothing above this
 MAIN_HZ = 13  # and most of their energy lies below this
@@ -45,10 +46,16 @@ class Cosines:
         """The part of a whitened trial (n_waves, n_components) that is a brief artefact."""
         courses = self.waves.T @ residual
         power = self.nearby @ (courses * courses)
-        limit = BURST_POWER * max(float(np.median(power[self.waves.any(axis=0)])), 1)
+        # Local power is smooth, so every third window gives its median.
+        sampled = power[self._sampled].ravel()
+        limit = BURST_POWER * max(np.partition(sampled, len(sampled) // 2)[len(sampled) // 2], 1)
         return self.waves @ (courses * (1 - limit / np.maximum(power, limit)))
 
-    @property
+    @cached_property
+    def _sampled(self) -> IntArray:
+        return np.flatnonzero(self.waves.any(axis=0))[::3]
+
+    @cached_property
     def n_main(self) -> int:
         return max(int(np.searchsorted(self.hz, MAIN_HZ)), 1)
 

@@ -49,7 +49,9 @@ class Epocher:
         return filtered
 
     def _note_repeats(self, values: FloatArray) -> None:
-        frozen = (values == np.concatenate([self._last_row, values[:-1]])).all(axis=1)
+        frozen = values[:, 0] == np.concatenate([self._last_row[:, 0], values[:-1, 0]])
+        if frozen.any():  # one channel that moves settles it, and usually does
+            frozen = (values == np.concatenate([self._last_row, values[:-1]])).all(axis=1)
         self._last_row = values[-1:]
         if self._noisy_from == math.inf:
             # A simulation without noise repeats its samples too, but never goes a second without.

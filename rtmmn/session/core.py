@@ -10,6 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from rtmmn.config.load import as_tables
 from rtmmn.config.settings import Settings
 from rtmmn.errors import InputError
@@ -62,7 +64,8 @@ class Session:
         keeper = FolderWriter(self.folder, models) if self.folder else TrialsInMemory(models)
         self.consumers += [self._course, keeper]
         try:
-            with self._stopped_by_signals():
+            # Waking a pool of threads for matrices this small costs more than it saves.
+            with self._stopped_by_signals(), threadpool_limits(1):
                 try:
                     self._consume()
                 except BaseException:

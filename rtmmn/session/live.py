@@ -8,7 +8,6 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from pylsl import local_clock
-from threadpoolctl import threadpool_limits
 
 from rtmmn.config.load import load_settings
 from rtmmn.config.settings import Settings
@@ -78,14 +77,12 @@ class Live(Session):
         self._started_s = time.monotonic()
         try:
             self._source.start(self._queue.put, recorder.put)
-            # Waking a pool of threads for matrices this small costs more than it saves.
-            with threadpool_limits(1):
-                while not self.stopping:
-                    self._analyse(self._feed, self._arrived(REFRESH_S))
-                    if self._queue.empty():
-                        self._refresh()
-                    if self._is_over():
-                        self.stop()
+            while not self.stopping:
+                self._analyse(self._feed, self._arrived(REFRESH_S))
+                if self._queue.empty():
+                    self._refresh()
+                if self._is_over():
+                    self.stop()
         finally:
             self._source.stop()
             recorder.close()

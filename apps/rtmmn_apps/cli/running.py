@@ -1,5 +1,6 @@
 """Running a session from the command line, with the window or without."""
 
+import gc
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ def run_session(session: Session, options: Mapping[str, Any]) -> None:
         window = open_window(session, stay_open=options.get("duration") is None)
         if window:
             session.consumers.append(window)
+    gc.freeze()  # or each full collection would walk every imported library, and delay a trial
     session.run()
 
 
