@@ -16,7 +16,9 @@ BORROWED = 3
 # After this many standards in a row that did not follow a standard, overlap is part of the design.
 ALTERNATING = 8
 MOST_LOG_ODDS = 6
-NEWS = 0.01
+# A template is renewed after every trial until it rests on this much (about 1,000 trials of an
+# oddball), and from then on when that has grown by this share.
+SETTLED, NEWS = 150, 0.01
 
 
 class Level:
@@ -108,7 +110,7 @@ class ContrastEvidence:
     @property
     def has_news(self) -> bool:
         """Whether enough has been learned since the last template to be worth another."""
-        return self.information > self._used_information * (1 + NEWS)
+        return self.information > self._used_information * (1 + NEWS * (self.information > SETTLED))
 
     def refit(self, noise: Noise, hypotheses: Hypotheses) -> None:
         if self.information > 0:

@@ -46,14 +46,13 @@ class Cosines:
         """The part of a whitened trial (n_waves, n_components) that is a brief artefact."""
         courses = self.waves.T @ residual
         power = self.nearby @ (courses * courses)
-        # Local power is smooth, so every third window gives its median.
-        sampled = power[self._sampled].ravel()
-        limit = BURST_POWER * max(np.partition(sampled, len(sampled) // 2)[len(sampled) // 2], 1)
+        seen = power[self._kept].ravel()
+        limit = BURST_POWER * max(np.partition(seen, len(seen) // 2)[len(seen) // 2], 1)  # median
         return self.waves @ (courses * (1 - limit / np.maximum(power, limit)))
 
     @cached_property
-    def _sampled(self) -> IntArray:
-        return np.flatnonzero(self.waves.any(axis=0))[::3]
+    def _kept(self) -> IntArray:
+        return np.flatnonzero(self.waves.any(axis=0))
 
     @cached_property
     def n_main(self) -> int:
