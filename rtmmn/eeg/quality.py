@@ -114,7 +114,7 @@ class QualityWatch:
                 throughout = noisy & (stepping | ~(halves <= self._limit / 2))
             self._update(np.array([flat, noisy]), np.array([flat, throughout]))
         return Quality(
-            flat=self._out[0], noisy=self._out[1], swing=swing, size=self._size(present.any())
+            flat=self._out[0], noisy=self._out[1], swing=swing, size=self._size(bool(present.any()))
         )
 
     def _update(self, faulty: BoolArray, throughout: BoolArray) -> None:
