@@ -154,6 +154,9 @@ class Session:
     def _finish(self, keeper: Consumer) -> Result:
         self._refresh(now=True)
         self.consumers = [other for other in self.consumers if other is not keeper]
+        if isinstance(keeper, FolderWriter):
+            with self._noting_disk_errors():
+                keeper.flush()
         snapshot, layout = self.monitor.snapshot(), self.monitor.intake.layout
         merge = self.settings.evidence.merge_controls
         tables = run_tables(snapshot, merge_controls=merge)
@@ -172,13 +175,21 @@ class Session:
         if isinstance(keeper, TrialsInMemory):
             tables["trials"] = keeper.table()
         elif isinstance(keeper, FolderWriter) and self.folder:
-            try:
-                keeper.flush()
-                keeper.write(tables, summary)
-                from rtmmn.output.run_report import write_run_report
+            from rtmmn.output.run_report import write_run_report
 
+            with self._noting_disk_errors():
+                keeper.write(tables, summary)
                 course = self._course.log_bayes_factors
                 write_run_report(self.folder, self.settings, snapshot, layout, summary, course)
-            except OSError as error:
-                self._errors.append(f"The results in {self.folder} are incomplete: {error}.")
         return Result(summary=summary, folder=self.folder, snapshot=snapshot, tables=tables)
+
+    @contextmanager
+    def _noting_disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._complete = False
+            self._errors.append(
+                f"The results in {self.folder} are incomplete: {error}. "
+                "`rtmmn replay` rebuilds them from the recording."
+            )
