@@ -43,6 +43,7 @@ def test_folders_that_cannot_be_compared_are_refused(study, changes, message):
         ({"overrides": {"filter.highpass_hz": 1}}, "filter.highpass_hz is 0.1", (8, 2, 3)),
         ({"command": "fit"}, "causal filters", (8, 2, 3)),
         ({"excluded": "Too few epochs."}, "left out. Too few epochs.", (8, 1, 3)),
+        ({"complete": False}, "only part of the recording", (8, 1, 3)),
     ],
 )
 def test_lesser_differences_are_handled_and_said(study, changes, note, shape):

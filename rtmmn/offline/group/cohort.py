@@ -154,6 +154,8 @@ def setting(settings: Settings, key: str) -> Any:
 def _reason_to_leave_out(one: Results) -> str:
     if one.summary.get("excluded"):
         return str(one.summary["excluded"])
+    if one.summary.get("complete") is False:
+        return "Its results cover only part of the recording. Replay or fit it again."
     if not np.nan_to_num(one.log_bayes_factor.to_numpy()).any():
         return "It has no evidence for or against any model, so no trial was usable."
     return ""
