@@ -107,7 +107,7 @@ def test_after_kill_9_at_most_a_second_is_missing(rig):
     assert killed_s - recorded_eeg(rig)[0]["time_stamps"][-1] < 1
     again = rtmmn.replay(rig.out / "recording.xdf")
     assert again.summary["n_trials"] >= 10
-    assert "incomplete" in again.summary["notices"][-1]["text"]
+    assert "incomplete" in [notice["topic"] for notice in again.summary["notices"]]
 
 
 def test_two_candidates_are_refused_and_a_later_twin_never_takes_over(rig):
