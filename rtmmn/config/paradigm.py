@@ -48,6 +48,12 @@ class ParadigmSettings(Roles):
     reset_each_run: bool = Field(True, description="Whether models start afresh with each file.")
 
     @property
+    def stimulus_codes(self) -> tuple[str, ...]:
+        """Every code that plays a sound, in any block."""
+        in_blocks = (code for block in self.blocks.values() for code in block.codes)
+        return *self.codes, *in_blocks, *self.roving
+
+    @property
     def has_codes(self) -> bool:
         return bool(self.codes or self.roving or self.blocks)
 

@@ -73,8 +73,7 @@ class Paradigm:
         self._block_names = {canonical(code): code for code in paradigm.blocks}
         self._roving = set(map(canonical, paradigm.roving))
         tables: list[Roles] = [paradigm, *self._blocks.values()]
-        stimulus_codes = [code for table in tables for code in table.codes] + [*paradigm.roving]
-        self.codes = list(dict.fromkeys(map(canonical, stimulus_codes)))
+        self.codes = list(dict.fromkeys(map(canonical, paradigm.stimulus_codes)))
         self.heard_codes: set[str] = set()
         self._book = CodeBook([*self.codes, *self._blocks])
         self._block_roles = {code: _roles(block) for code, block in self._blocks.items()}

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,11 +64,6 @@ def cell(value: object) -> str:
 
 def as_line(cells: Iterable[object]) -> str:
     return "\t".join(map(cell, cells))
-
-
-def write_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
-    """Append rows to a table opened with `newline=""`."""
-    file.writelines(as_line(row) + "\n" for row in rows)
 
 
 def write_table(path: Path, table: "Mapping[str, Any] | pd.DataFrame") -> None:

@@ -66,9 +66,7 @@ def absence(slot: Slot, settings: Settings, visible: Sequence[Stream]) -> str:
 
 
 def stimulus_codes(settings: Settings) -> CodeBook:
-    paradigm = settings.paradigm
-    tables = [paradigm, *paradigm.blocks.values()]
-    return CodeBook([*paradigm.roving, *(code for table in tables for code in table.codes)])
+    return CodeBook(settings.paradigm.stimulus_codes)
 
 
 def carries_codes(trigger_line: Iterable[NDArray[Any]], settings: Settings) -> bool:
