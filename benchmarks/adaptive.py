@@ -1,7 +1,7 @@
 """How often the true model is found: the adaptive design against classic and fixed sequences."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -9,22 +9,32 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from benchmarks.adaptive_judge import Judge
 from benchmarks.adaptive_participants import (
     Population,
+    Run,
     chance_right,
     classic,
     from_runs,
     winners,
 )
-from benchmarks.adaptive_search import BEST_RUNS, EFFECTS, FAMILIES, LENGTHS
+from benchmarks.adaptive_search import (
+    BEST_RUNS,
+    EFFECTS,
+    FAMILIES,
+    LENGTHS,
+    OFF_GRID,
+    OFF_GRID_RUNS,
+    with_time_constants,
+)
 from benchmarks.figure import Figure
 from rtmmn.arrays import FloatArray, IntArray
-from rtmmn.design.adaptive import AdaptiveDesign
+from rtmmn.design.adaptive import TRIALS_PER_PLAN, AdaptiveDesign
 from rtmmn.evidence.families import time_constant_posteriors
 from rtmmn.evidence.fit import fit_amplitudes
 
 STRONG_RUNS = (16, 2, 2, 2, 2, 2, 2)
-OFF_GRID = [f"{family}_{tau}" for family in FAMILIES for tau in (7, 14, 40, 75)]
+SEED = 5005  # used for nothing while the design was tuned
 Rng = np.random.Generator
 
 
@@ -46,14 +56,29 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         return f"{self.mean:.3f} ± {self.margin:.3f}"
 
+    def __format__(self, sign: str) -> str:
+        """With `+`, as a difference."""
+        return f"{self.mean:+.4f} ± {self.margin:.4f}" if sign else str(self)
+
+
+ZERO = Estimate(0.0, 0.0)
+
 
 def run() -> Iterator[Figure]:
-    rng = np.random.default_rng(2024)
+    rng, leads = np.random.default_rng(SEED), []
     for effect in EFFECTS:
-        yield from against_all(f"Effect {effect}", Population.of(FAMILIES, effect), 14, rng)
+        population = Population.of(FAMILIES, effect)
+        leads.append((yield from against_all(f"Effect {effect}", population, 27, BEST_RUNS, rng)))
+    means, margins = np.transpose(leads)
+    pooled = Estimate(means.mean(), np.linalg.norm(margins) / len(margins))
+    measure = "Both effects and lengths: lead over the best fixed sequence"
+    yield Figure(measure, f"{pooled:+}", "", "above 0", pooled.beats(ZERO))
+
+    between = Population.of(with_time_constants(OFF_GRID), 1)
     for figure in chain(
-        against_all("Effect 1.0, τ not in the bank", Population.of(OFF_GRID, 1), 6, rng),
-        against_all("SD 1.0", Population.of(FAMILIES, 1, unit_sd=True), 3, rng),
+        against_all("Effect 1.0, τ not in the bank", between, 10, OFF_GRID_RUNS, rng),
+        against_all("SD 1.0", Population.of(FAMILIES, 1, unit_sd=True), 4, BEST_RUNS, rng),
+        against_all("Fixed response, effect 1.0", Population.of(["DD"], 1), 60, BEST_RUNS, rng),
     ):
         yield replace(figure, target="", met=None)
     yield observers(rng)
@@ -64,7 +89,7 @@ def run() -> Iterator[Figure]:
 
 def cohort(
     population: Population, n_each: int, n_trials: int, rng: Rng, **options: object
-) -> Iterator[tuple[IntArray, FloatArray]]:
+) -> Iterator[Run]:
     """Closed-loop runs, each with a seed of its own, model by model."""
     for who in np.repeat(np.arange(len(population.models)), n_each):
         design = AdaptiveDesign(seed=rng.integers(2**32), **options)
@@ -72,46 +97,66 @@ def cohort(
 
 
 def fixed_accuracy(
-    population: Population, make: Callable[[], IntArray], rng: Rng, models: str = "mmn27"
+    population: Population,
+    make: Callable[[], IntArray],
+    rng: Rng,
+    models: str = "mmn27",
+    n_sequences: int = 60,
 ) -> Estimate:
-    """The share identified, of 20 participants per model under each of 60 sequences."""
-    shares = []
-    for _ in range(60):
+    """The share identified, of about 500 participants under each sequence."""
+    shares, n_each = [], 500 // len(population.models)
+    for _ in range(n_sequences):
         sequence = make()
-        found = winners(population.responses(sequence, 20, rng), sequence, models)
+        found = winners(population.responses(sequence, n_each, rng), sequence, models)
         shares.append(population.shares @ (found == population.families[:, None]).mean(axis=1))
     return Estimate.of(np.array([shares]), np.ones(1))
 
 
-def against_all(title: str, population: Population, n_each: int, rng: Rng) -> Iterator[Figure]:
-    runs = list(cohort(population, n_each, max(LENGTHS), rng))
-    for n in LENGTHS:
-        right = [chance_right(population, y[:n], sequence[:n], "mmn27") for sequence, y in runs]
-        ours = Estimate.of(np.reshape(right, (-1, n_each)), population.shares)
-        measure = f"{title}: family found after {n} trials"
+def against_all(
+    title: str, population: Population, n_each: int, best_runs: Sequence[int], rng: Rng
+) -> Generator[Figure, None, Estimate]:
+    """Return the lead over the best fixed sequence, averaged over the lengths."""
+    runs, judge = list(cohort(population, n_each, max(LENGTHS), rng)), Judge(population)
+    rival = from_runs(best_runs, max(LENGTHS))
+    leads = np.array([judge.leads(each, rival, LENGTHS, rng) for each in runs])
+
+    def pooled(scores: Sequence[float] | FloatArray) -> Estimate:
+        return Estimate.of(np.reshape(scores, (-1, n_each)), population.shares)
+
+    for index, n in enumerate(LENGTHS):
+        measure, lead = f"{title}, {n} trials", pooled(leads[:, index, 0])
+        best = fixed_accuracy(population, rival[:n].copy, rng, n_sequences=300)
+        ours = Estimate(best.mean + lead.mean, np.hypot(best.margin, lead.margin))
         slow = fixed_accuracy(population, lambda n=n: classic(4 * n, rng), rng)
-        peer = f"classic, {4 * n} trials: {slow}"
-        yield Figure(measure, str(ours), peer, "as often", bool(ours.mean >= slow.mean))
         same = fixed_accuracy(population, lambda n=n: classic(n, rng), rng)
-        yield Figure(measure, str(ours), f"classic: {same}")
-        for name, lengths in (("16 and six of 2", STRONG_RUNS), ("best fixed", BEST_RUNS)):
-            sequence = from_runs(lengths, n)
-            fixed = fixed_accuracy(population, sequence.copy, rng)
-            yield Figure(measure, str(ours), f"{name}: {fixed}", "clearly more", ours.beats(fixed))
+        strong = fixed_accuracy(population, from_runs(STRONG_RUNS, n).copy, rng)
+        found, peer = f"{measure}: family found", f"classic, {4 * n} trials: {slow}"
+        yield Figure(found, str(ours), peer, "as often", bool(ours.mean >= slow.mean))
+        yield Figure(found, str(ours), f"classic: {same}")
+        yield Figure(found, str(ours), f"16 and six of 2: {strong}", "more", ours.beats(strong))
+        yield Figure(
+            f"{measure}: lead", f"{lead:+}", f"best fixed: {best}", "above 0", lead.beats(ZERO)
+        )
+        yield Figure(
+            f"{measure}: lead in the true family's probability", f"{pooled(leads[:, index, 1]):+}"
+        )
+        right = [chance_right(population, y[:n], sequence[:n], "mmn27") for sequence, y, _ in runs]
+        yield Figure(f"{found}, from the final fits alone", str(pooled(right)))
+    return pooled(leads[..., 0].mean(axis=1))
 
 
 def observers(rng: Rng) -> Figure:
     names = [f"{family}_{omega}" for family in ("IF", "AF", "TP") for omega in (6, 13, 50, "inf")]
     population, n_each = Population.of(names, 0.3, unit_sd=True), 8
     runs = cohort(population, n_each, 300, rng, models="observers")
-    right = [chance_right(population, y, sequence, "observers") for sequence, y in runs]
+    right = [chance_right(population, y, sequence, "observers") for sequence, y, _ in runs]
     ours = Estimate.of(np.reshape(right, (-1, n_each)), population.shares)
     peer = fixed_accuracy(population, lambda: classic(300, rng), rng, "observers")
     return Figure("Observers, SD 0.3: family found after 300 trials", str(ours), f"classic: {peer}")
 
 
 def time_constant(rng: Rng) -> Figure:
-    population, n_each = Population.of([name for name in OFF_GRID if "surp" in name], 1), 15
+    population, n_each = Population.of([f"BLsurp_{tau}" for tau in (7, 14, 40, 75)], 1), 15
     grid = [f"BLsurp_{tau:.3g}" for tau in np.geomspace(2, 256, 29)]
     true = np.array([model.time_constant for model in population.models])[:, None]
 
@@ -128,7 +173,7 @@ def time_constant(rng: Rng) -> Figure:
     peer = np.hstack([median(each, population.responses(each, 1, rng)) for each in sequences])
     return Figure(
         "Effect 1.0: mean error of BLsurp's τ after 600 trials, in octaves",
-        str(error([median(*each) for each in runs])),
+        str(error([median(sequence, y) for sequence, y, _ in runs])),
         f"classic: {error(peer)}",
     )
 
@@ -147,7 +192,7 @@ def drift(rng: Rng) -> Iterator[Figure]:
         return any(found[family] > 0.95 for family in FAMILIES)
 
     designs = (AdaptiveDesign(seed=seed) for seed in range(n_runs))
-    ours = sum(misled(*population.closed_loop(0, design, noise())) for design in designs)
+    ours = sum(misled(*population.closed_loop(0, design, noise())[:2]) for design in designs)
     sequences = (classic(n_trials, rng) for _ in range(10 * n_runs))
     peer = sum(misled(sequence, sequence + noise()) for sequence in sequences)
     yield Figure(
@@ -167,8 +212,9 @@ def cost() -> Iterator[Figure]:
             design.observe(trial, stimulus + noise)
             marker_s.append(advised_s - start_s)
             plan_s.append(time.thread_time() - advised_s)
+        planned_s = sorted(plan_s)[-len(plan_s) // TRIALS_PER_PLAN :]
         yield Figure(
-            f"Models `{models}`: CPU per choice; per amplitude, mean and 99%",
-            f"{1e6 * np.mean(marker_s):.0f} µs; {1e3 * np.mean(plan_s):.2f} and "
-            f"{1e3 * np.quantile(plan_s, 0.99):.1f} ms",
+            f"Models `{models}`: CPU per choice; per amplitude, mean; per plan, median and most",
+            f"{1e6 * np.mean(marker_s):.0f} µs; {1e3 * np.mean(plan_s):.2f} ms; "
+            f"{1e3 * np.median(planned_s):.0f} and {1e3 * planned_s[-1]:.0f} ms",
         )

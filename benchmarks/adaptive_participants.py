@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rtmmn.arrays import FloatArray, IntArray
-from rtmmn.design.adaptive import AdaptiveDesign
+from rtmmn.design.adaptive import TRIALS_PER_PLAN, AdaptiveDesign
 from rtmmn.evidence.families import normalised
 from rtmmn.evidence.fit import fit_amplitudes
 from rtmmn.models.bank import Bank, model_values
@@ -35,6 +35,12 @@ def classic(n_trials: int, rng: np.random.Generator) -> IntArray:
 
 def values_of(models: Sequence[Model], sequence: IntArray) -> FloatArray:
     return model_values(models, Stimuli.of(sequence), World())
+
+
+class Run(NamedTuple):
+    sequence: IntArray
+    amplitudes: FloatArray
+    intended: list[IntArray]  # the stimuli so far and the design's outlook, as each plan began
 
 
 @dataclass(frozen=True)
@@ -66,18 +72,20 @@ class Population:
         signal = values_of(self.models, sequence) * self.slopes
         return signal[..., None] + rng.standard_normal((*signal.shape, n_each))
 
-    def closed_loop(
-        self, who: int, design: AdaptiveDesign, noise: FloatArray
-    ) -> tuple[IntArray, FloatArray]:
-        """The sequence and amplitudes of one participant who follows `models[who]`."""
-        bank, amplitudes = Bank.start([self.models[who]]), noise.copy()
+    def closed_loop(self, who: int, design: AdaptiveDesign, noise: FloatArray) -> Run:
+        """One participant who follows `models[who]`."""
+        bank, amplitudes, intended = Bank.start([self.models[who]]), noise.copy(), []
         for first in range(0, len(noise), BATCH):
-            trials = range(first, min(first + BATCH, len(noise)))
-            values, bank = bank.hear(Stimuli.of([design.choose() for _ in trials]))
+            trials, stimuli = range(first, min(first + BATCH, len(noise))), []
+            for trial in trials:
+                if trial % TRIALS_PER_PLAN == 0:
+                    intended.append(np.array(design.sequence + design.outlook()))
+                stimuli.append(design.choose())
+            values, bank = bank.hear(Stimuli.of(stimuli))
             amplitudes[trials] += self.slopes[who] * values[:, 0]
             for trial in trials:
                 design.observe(trial + 1, amplitudes[trial])
-        return np.array(design.sequence), amplitudes
+        return Run(np.array(design.sequence), amplitudes, intended)
 
 
 def winners(amplitudes: FloatArray, sequence: IntArray, models: str) -> np.ndarray:

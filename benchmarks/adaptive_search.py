@@ -1,66 +1,50 @@
-"""Search for the best fixed sequence: `python -m benchmarks.adaptive_search [SEED]`.
+"""Search for the best fixed sequence: `python -m benchmarks.adaptive_search [SEED [TAU...]]`.
 
 It keeps to the adaptive design's limits, and is told what that design is not: the effects, the
-generating models and the trials at which it will be judged.
+generating models and the trials at which it will be judged. Given time constants, it searches
+for participants who have those. It prints the merit of its result and of `BEST_RUNS`.
 """
 
 import sys
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 
-from benchmarks.adaptive_participants import Population, from_runs, to_runs, values_of
-from rtmmn.arrays import FloatArray, IntArray
+from benchmarks.adaptive_judge import Futures, Judge, products
+from benchmarks.adaptive_participants import Population, from_runs, to_runs
+from rtmmn.arrays import IntArray
 from rtmmn.design.adaptive import AdaptiveDesign
 from rtmmn.design.limits import Limits, Tally
-from rtmmn.evidence import families, scores
-from rtmmn.evidence.sums import Regression, inverse
-from rtmmn.evidence.trials import Trials
-from rtmmn.models.catalogue import choose_models
 
 FAMILIES = ("SSA", "BLsurp", "BLpwpe", "BLmadj")
 EFFECTS, LENGTHS = (1.0, 0.3), (300, 600)
-N_STEPS, STEPS_PER_NOISE = 24_000, 200
-# What seed 0 finds.
+N_STEPS, STEPS_PER_NOISE = 12_000, 200
+# The best found for the bank's time constants, and below for others.
 BEST_RUNS = (
     14, 4, *[2] * 12, *[4] * 3, 16, 16, 4, *[2] * 12, *[4] * 6, 16, 16, 4, *[2] * 12, 4, 4, 16,
     16, *[4] * 4, *[2] * 12, *[4] * 13, 7, 13, 16, 4, 4, *[2] * 12, *[4] * 4, 16, 16, 4, 4,
     *[2] * 9, 3, 3,
 )  # fmt: skip
 
-LIMITS, MODELS = Limits(), choose_models("mmn27")
-POPULATION = Population.of(FAMILIES, 1.0)
+OFF_GRID = (6, 7, 8, 12, 14, 17, 25, 40, 60, 75)
+OFF_GRID_RUNS = (
+    14, 2, 4, *[2] * 11, 4, 4, 16, 16, *[2] * 11, 16, 14, *[2] * 12, *[4] * 5, 16, 16, 4,
+    *[2] * 12, *[4] * 5, 16, 16, 4, *[2] * 12, *[4] * 5, 16, 16, *[2] * 12, *[4] * 5, 16, 16, 4,
+    *[2] * 11, 4,
+)  # fmt: skip
+LIMITS = Limits()
 
 
-def merit(sequence: IntArray, noise: FloatArray) -> float:
-    """A smooth form of the accuracy, from sums drawn directly; `noise` is (27, 25, n_each)."""
-    all_values, total = values_of(MODELS, sequence), 0.0
-    own = np.arange(len(POPULATION.models))
-    true = own + len(MODELS) - len(own)
-    names = families.family_names(MODELS)
-    for n in LENGTHS:
-        spread = all_values[:n].std(axis=0)
-        values = all_values[:n] * inverse(spread)
-        sums = Trials.of(sequence[:n]).sums(values, values, "scale-free", 2)
-        gram = Regression.of(sums, project=True)
-        sizes, directions = np.linalg.eigh(gram.gy)
-        chance = np.tensordot(directions * np.sqrt(sizes.clip(0)) @ directions.T, noise, 1)
-        for effect in EFFECTS:
-            slope = (effect * POPULATION.slopes * spread[true])[:, None]
-            gy = gram.gy[:, true, None] * slope + chance
-            yy = n - gram.n_nuisance + slope * (gy + chance)[true, own]
-            fit = Regression(
-                n=n,
-                n_nuisance=gram.n_nuisance,
-                gg=gram.gg,
-                gy=gy.reshape(len(gy), -1),
-                yy=yy.ravel(),
-            )
-            found = families.probabilities(scores.scale_free(fit, scores.SLOPE_VARIANCE), names)
-            votes = np.array(list(found.values())).reshape(len(found), *yy.shape) ** 4
-            right = votes[[list(found).index(name) for name in POPULATION.families], own]
-            total += POPULATION.shares @ (right / votes.sum(axis=0)).mean(axis=1)
-    return total / len(LENGTHS) / len(EFFECTS)
+def with_time_constants(taus: Sequence[float | str]) -> list[str]:
+    return [f"{family}_{tau}" for family in FAMILIES for tau in taus]
+
+
+def merit(judge: Judge, sequence: IntArray, futures: Futures) -> float:
+    """A smooth form of the accuracy, averaged over the effects and lengths."""
+    values = judge.values(sequence)
+    finals = [products(values, sequence, n) for n in LENGTHS]
+    return float(np.mean([judge.smooth_accuracy(final, EFFECTS, futures) for final in finals]))
 
 
 def within_limits(wishes: list[int]) -> IntArray:
@@ -91,9 +75,9 @@ def neighbour(sequence: IntArray, rng: np.random.Generator) -> IntArray:
 
 
 def starting_points() -> list[IntArray]:
-    """Periodic patterns, and sequences that the adaptive design plays when given no amplitudes."""
+    """The best known, periodic patterns, and what the adaptive design plays without amplitudes."""
     grid = product((10, 13, 16), (1, 2), range(7), range(7), (0, 1))
-    points = []
+    points = [within_limits([*runs, 4]) for runs in (BEST_RUNS, OFF_GRID_RUNS)]
     for long, count, rest, pause, dense_first in grid:
         sparse, dense = [long] * count + [4] * rest, [2] * (count * (long - 4) // 2) + [4] * pause
         points.append(within_limits(dense + sparse if dense_first else sparse + dense))
@@ -103,28 +87,30 @@ def starting_points() -> list[IntArray]:
     return points
 
 
-def search(seed: int) -> tuple[IntArray, float]:
+def search(judge: Judge, rng: np.random.Generator, n_steps: int = N_STEPS) -> IntArray:
     """Anneal from the best starting point. The noise is renewed, so that none is fitted."""
-    rng = np.random.default_rng(seed)
-
-    def draw(n_each: int) -> FloatArray:
-        half = rng.standard_normal((len(MODELS), len(POPULATION.models), n_each // 2))
-        return np.concatenate([half, -half], axis=-1)
-
-    noise = draw(100)
-    best = max(starting_points(), key=lambda sequence: merit(sequence, noise))
-    for step in range(N_STEPS):
+    futures = judge.futures(judge.population.shares, 4000, rng)
+    best = max(starting_points(), key=lambda sequence: merit(judge, sequence, futures))
+    for step in range(n_steps):
         if step % STEPS_PER_NOISE == 0:
-            noise = draw(40)
-            reached = merit(best, noise)
+            futures = judge.futures(judge.population.shares, 2000, rng)
+            reached = merit(judge, best, futures)
         other = neighbour(best, rng)
         if (other != best).any():
-            offered = merit(other, noise)
-            if offered > reached + 1e-4 * (1 - step / N_STEPS) * np.log(rng.random()):
+            offered = merit(judge, other, futures)
+            if offered > reached + 5e-5 * (1 - step / n_steps) * np.log(rng.random()):
                 best, reached = other, offered
-    return best, merit(best, draw(4000))
+    return best
+
+
+def main(seed: str = "0", *taus: str) -> None:
+    rng = np.random.default_rng(int(seed))
+    judge = Judge(Population.of(with_time_constants(taus) or FAMILIES, 1.0))
+    found = search(judge, rng)
+    futures = judge.futures(judge.population.shares, 200_000, rng)
+    known = merit(judge, from_runs(BEST_RUNS, max(LENGTHS)), futures)
+    print(f"{merit(judge, found, futures):.4f} against {known:.4f}:", *to_runs(found))
 
 
 if __name__ == "__main__":
-    sequence, reached = search(int(sys.argv[1]) if sys.argv[1:] else 0)
-    print(f"{reached:.4f}:", *to_runs(sequence))
+    main(*sys.argv[1:])

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from rtmmn.design import information, plans
+from rtmmn.design import plans
+from rtmmn.design.forecast import expected_cost
 from rtmmn.design.history import History
+from rtmmn.design.hypotheses import Hypotheses, Target
 from rtmmn.design.limits import Limits, Tally
 from rtmmn.errors import InputError
 from rtmmn.models.catalogue import choose_models
@@ -20,8 +22,15 @@ if TYPE_CHECKING:
     from rtmmn.config.settings import Settings
 
 N_ADVISED = 4
-# Whole runs are taken from a plan until they cover this many trials; then it is made anew.
-TRIALS_PER_PLAN = 12
+TRIALS_PER_PLAN = 25  # that are played before it is made anew
+# Rounds of search, each varying the best plan so far. The opening matters most, as the slow
+# models differ most while they settle, and nobody is waiting for it.
+N_ROUNDS, N_OPENING_ROUNDS = 2, 8
+# A later round tries as many plans as keep it to about this many model values, and so to 10 ms.
+FEWEST_PLANS, MOST_PLANS, VALUES_PER_ROUND = 6, 16, 100_000
+# The experiment may outlast a plan, which is judged as if this much of a typical one followed.
+SEQUEL = 0.5
+N_USUAL_TRIALS = 1100  # of a plain oddball, from which the models' usual sizes come
 
 
 class Observation(NamedTuple):
@@ -57,17 +66,18 @@ class AdaptiveDesign:
         max_standards: int = 16,
         seed: int | None = 0,
         *,
-        target: information.Target = "family",
+        target: Target = "family",
     ) -> None:
         if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
             raise InputError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
         self.limits = Limits(deviant_rate, min_standards, max_standards)
         self.seed = random.getrandbits(32) if seed is None else int(seed)
         self.log: list[Observation] = []
-        planned_for = information.representatives(choose_models(models))
-        self._costs = information.confusion_costs(planned_for, target)
-        self._history = History(planned_for)
-        self._rng = random.Random(self.seed)
+        usual = plans.plain(self.limits, Tally(), N_USUAL_TRIALS, random.Random(0))
+        oddball = plans.as_sequences([usual], Tally(), N_USUAL_TRIALS)[0]
+        self._hypotheses = Hypotheses.of(choose_models(models), target, oddball)
+        self._history = History(self._hypotheses.models if self._hypotheses else ())
+        self._rng, self._noise = random.Random(self.seed), np.random.default_rng(self.seed)
         self._queue: deque[int] = deque()  # stimuli decided and not yet played
         self._tally = self._tally_ahead = Tally()  # before and after the queue
         self._plan: plans.Plan = ()  # the runs that may follow the queue
@@ -124,12 +134,17 @@ class AdaptiveDesign:
             # have been followed, and so costs a script that ignores the advice next to nothing.
             self._queue.clear()
             self._tally_ahead = self._tally
-            while len(self._queue) < N_ADVISED + TRIALS_PER_PLAN:
-                self._enqueue(self.limits.draw_run(self._tally_ahead, self._rng))
+            self._follow(plans.plain(self.limits, self._tally, TRIALS_PER_PLAN, self._rng))
 
     def advice(self) -> list[int]:
         """The next stimuli, committing nothing. They stay the same while they are followed."""
         return list(islice(self._queue, N_ADVISED))
+
+    def outlook(self) -> list[int]:
+        """The stimuli now intended. Those beyond the advice may change with the amplitudes."""
+        n_planned = sum(self._plan) + len(self._plan) - self._tally_ahead.run
+        planned = plans.as_sequences([self._plan], self._tally_ahead, max(n_planned, 0))
+        return [*self._queue, *planned[0].tolist()]
 
     def start_run(self) -> None:
         """Let the models start afresh. The evidence, trial numbers and limits carry on."""
@@ -137,28 +152,34 @@ class AdaptiveDesign:
 
     def prepare(self) -> None:
         """Plan now what the next `hear` or `observe` would have to. It changes no choice."""
-        if len(self._queue) > N_ADVISED:
-            return
-        self._plan = self._best_plan()
-        enough = len(self._queue) + TRIALS_PER_PLAN
-        while len(self._queue) < enough:
-            self._enqueue(self._plan[0])
-            self._plan = self._plan[1:]
+        if len(self._queue) <= N_ADVISED:
+            self._follow(self._best_plan())
 
-    def _enqueue(self, length: int) -> None:
-        self._queue.extend([0] * (length - self._tally_ahead.run) + [1])
-        self._tally_ahead = self.limits.after_run(self._tally_ahead, length)
+    def _follow(self, plan: plans.Plan) -> None:
+        """Queue the beginning of a plan, and keep the rest for the next search."""
+        stimuli = plans.as_sequences([plan], self._tally_ahead, TRIALS_PER_PLAN)[0].tolist()
+        for stimulus in stimuli:
+            self._tally_ahead = self.limits.after(self._tally_ahead, stimulus)
+        self._queue.extend(stimuli)
+        self._plan = plan[sum(stimuli) :]
 
     def _best_plan(self) -> plans.Plan:
-        history, tally, horizon = self._history, self._tally_ahead, plans.horizon(self.limits)
-        if not self._costs.any():  # nothing to tell apart
-            return plans.plain(self.limits, tally, self._rng)
-        options = plans.candidates(self.limits, tally, self._plan, self._rng)
-        sequences = plans.as_sequences(options, tally, horizon)
-        fit, past, added = history.look_ahead(list(self._queue), sequences)
-        n_past = len(history.sequence) + len(self._queue)
-        known = len(history.amplitudes) / max(n_past, 1)
-        confusion = information.expected_confusion(
-            fit, past, added, self._costs, n_trials=n_past + horizon, known=known
-        )
-        return options[int(confusion.argmin())]
+        history, tally, best = self._history, self._tally_ahead, self._plan
+        if self._hypotheses is None:
+            return plans.plain(self.limits, tally, TRIALS_PER_PLAN, self._rng)
+        n_decided, totals = len(history.sequence) + len(self._queue), history.totals()
+        lengths = plans.checkpoints(self.limits, n_decided)
+        n_rounds, n_plans = N_OPENING_ROUNDS, MOST_PLANS
+        if n_decided:
+            affordable = VALUES_PER_ROUND // (lengths[-1] * len(self._hypotheses.models))
+            n_rounds, n_plans = N_ROUNDS, min(max(affordable, FEWEST_PLANS), MOST_PLANS)
+        for _ in range(n_rounds):
+            options = plans.candidates(self.limits, tally, best, n_plans, lengths[-1], self._rng)
+            sequences = plans.as_sequences(options, tally, lengths[-1])
+            near, far = history.added_by(list(self._queue), sequences, lengths)
+            soon, later = (
+                expected_cost(self._hypotheses, totals, totals.expected.plus(added), self._noise)
+                for added in (near, far.plus(far.mean(), SEQUEL))
+            )
+            best = options[int((soon + later).argmin())]
+        return best

@@ -38,6 +38,8 @@ def assert_within_limits(sequence, rate=0.2, shortest=2, longest=16):
         (["BLpwpe_0.1", "BLmadj_0.1", "SSA_3"], (0.005, 0, 900)),
         ("observers", (0.5, 0, 10)),
         (None, (0.15, 3, 20)),
+        (["null", "DD"], (0.2, 2, 16)),
+        (["DD", "TP_inf", "TP_1000"], (0.9, 0, 3)),
         ("DD", (0.2, 2, 16)),
         ("Kalman", (0.2, 2, 16)),
     ],
@@ -94,6 +96,19 @@ def test_advice_commits_nothing_and_comes_true():
     assert advised[:197] == [sequence[first : first + 4] for first in range(197)]
 
 
+def test_the_outlook_extends_the_advice_and_changes_no_choice():
+    design, respond = AdaptiveDesign(), noisy(0)
+    for trial in range(1, 131):
+        outlook = design.outlook()
+        assert outlook[:4] == design.advice()
+        assert len(outlook) >= 75
+        runs = to_runs(np.array(design.sequence + outlook))
+        assert runs.min() >= 2
+        assert runs.max() <= 16
+        design.observe(trial, respond(trial, design.choose()))
+    assert design.sequence == play(AdaptiveDesign(), 130, respond)
+
+
 def test_advice_keeps_the_run_limits_after_other_stimuli():
     rng, design = np.random.default_rng(5), AdaptiveDesign()
     stray = [0] * 30 + [1] * 5 + (rng.random(200) < 0.15).tolist()
@@ -142,7 +157,7 @@ def test_a_time_constant_is_found_more_often_than_under_a_classic_oddball():
     gains = []
     for who in range(6):
         design = AdaptiveDesign("BLsurp", seed=who, target="time_constant")
-        sequence, _ = population.closed_loop(who, design, rng.standard_normal(400))
+        sequence = population.closed_loop(who, design, rng.standard_normal(400)).sequence
         gains.append(found(who, sequence) - found(who, classic(400, rng)))
     assert np.mean(gains) > 0.1
 
