@@ -16,12 +16,14 @@ from benchmarks.figure import Figure
 from rtmmn.arrays import FloatArray, IntArray
 from rtmmn.config.settings import Settings
 from rtmmn.design.adaptive import AdaptiveDesign
+from rtmmn.eeg.labels import mirror_channels
 from rtmmn.evidence.detector import THRESHOLD, Detector
 from rtmmn.evidence.trials import Trials
 from rtmmn.sources.simulator import Traits, simulate
 
-N_RUNS, N_TRIALS = 160, 600
+N_RUNS, N_TRIALS = 400, 600
 CHANNELS = ("Fz", "FCz", "Cz", "Pz", "F3", "F4", "C3", "C4")
+MIRROR = mirror_channels(CHANNELS)
 RATE_HZ = 100  # so that each sample is one of the detector's windows
 OFFSETS = np.arange(-10, 60)
 WINDOW, ROI = slice(20, 35), [0, 1, 2]  # 100 to 250 ms, on the midline
@@ -43,7 +45,7 @@ def null_epochs(seed: int) -> FloatArray:
 def fires(epochs: FloatArray, stimuli: AdaptiveDesign | IntArray) -> bool:
     """Whether the verdict, checked after every trial, ever passes its threshold."""
     times_s, good = (OFFSETS + 0.5) / RATE_HZ, np.ones(len(CHANNELS), bool)
-    detector = Detector(times_s, len(CHANNELS), 1, 2, ROI, SETTINGS.verdict.parameters())
+    detector = Detector(times_s, MIRROR, 1, 2, ROI, SETTINGS.verdict.parameters())
     adaptive = isinstance(stimuli, AdaptiveDesign)
     sequence = np.zeros(len(epochs), int) if adaptive else stimuli
     for index, epoch in enumerate(epochs):

@@ -20,7 +20,7 @@ from rtmmn.sources.simulator import MOST_GAIN, Traits
 CHANNELS = ("Fz", "FCz", "Cz", "Pz", "F3", "F4", "C3", "C4")
 PATTERN = np.array([1, 1, 0.8, 0.3, 0.8, 0.8, 0.6, 0.6])
 WAVE = -np.exp(-0.5 * ((TIMES_S - 0.17) / 0.03) ** 2)
-N_PARTICIPANTS, N_TRIALS = 5, 800
+N_PARTICIPANTS, N_TRIALS = 15, 800
 LEARNERS = ("SSA_10", "BLsurp_20", "BLpwpe_20", "BLmadj_20", "IF_6", "AF_13", "TP_13")
 MODELS = choose_models(None)
 
@@ -77,7 +77,7 @@ def family_stops(background: list[Recording]) -> Iterator[Figure]:
 def forecasts(background: list[Recording]) -> Iterator[Figure]:
     rng, ratios, uncovered = np.random.default_rng(1), [], []
     mean_response = np.convolve(-WAVE, np.full(10, 0.1)).max() * PATTERN[background[0].roi].mean()
-    for noise in background * 12:
+    for noise in background * 6:
         peak_uv, shifted = rng.uniform(3, 8), noise.starting_at(rng.integers(N_TRIALS))
         foreseen: dict[int, int] = {}
         bounds = [np.inf]

@@ -1,4 +1,4 @@
-"""Trials to a verdict and false verdicts, beside the ROI average; and the cost of a trial."""
+"""Trials to a verdict, beside the ROI average; and the cost of a trial."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -9,36 +9,26 @@ import numpy as np
 from benchmarks.figure import Figure
 from benchmarks.verdict_runs import (
     BASELINE_VARIANCES,
+    CLEAR,
     DATA,
+    RATE_HZ,
     TIMES_S,
+    UNCLEAR,
     Recording,
     baseline_trials,
     muse,
     oddball,
-    share,
     simulated,
     verdict_trial,
 )
 from rtmmn.arrays import FloatArray
-from rtmmn.design.adaptive import AdaptiveDesign
 from rtmmn.evidence.detector import Detector, Search
 from rtmmn.evidence.trials import Trials
+from rtmmn.sources.simulated_head import draw_head
 from rtmmn.sources.simulator import Traits
 
-CLEAR = (
-    "muse-auditory-oddball/subject1/session1",
-    "muse-visual-oddball/subject1/session1",
-    "muse-visual-oddball/subject1/session2",
-)
-UNCLEAR = (
-    "muse-visual-oddball/subject3/session1",
-    "muse-visual-oddball/subject3/session3",
-    "muse-visual-oddball/subject5/session1",
-)
-N_SHIFTS = 30  # of each session's labels
-N_PARTICIPANTS, N_TRIALS, N_STARTS = 4, 3000, 5
-N_NULL_PARTICIPANTS, N_NULL_TRIALS, N_NULL_SEQUENCES = 6, 600, 5
-RATE_HZ = 125
+N_PARTICIPANTS, N_TRIALS, N_STARTS = 16, 3000, 10
+UNUSUAL_UV = 3
 
 
 def run() -> Iterator[Figure]:
@@ -46,12 +36,10 @@ def run() -> Iterator[Figure]:
     if DATA.is_dir():
         sessions = {name: muse(name) for name in CLEAR + UNCLEAR}
         yield from real_speed(sessions)
-        yield real_nulls(sessions.values())
     else:
         yield Figure("Real recordings", "absent: point RTMMN_DATA at them")
     yield from (simulated_speed(n_channels) for n_channels in (32, 64))
-    yield from simulated_nulls()
-    yield from across_blocks()
+    yield unusual_speed()
 
 
 def race(recordings: Iterable[Recording]) -> FloatArray:
@@ -64,10 +52,11 @@ def race(recordings: Iterable[Recording]) -> FloatArray:
 def speed(measure: str, trials: FloatArray, factor: int | None = None) -> Figure:
     ours, *baselines = np.exp(np.log(trials).mean(axis=0))
     best = int(np.argmin(baselines))
-    ratio = baselines[best] / ours
+    ratio, each = baselines[best] / ours, np.log(trials[:, 1 + best] / trials[:, 0])
+    margin = np.exp(1.96 * each.std(ddof=1) / np.sqrt(len(each)))
     return Figure(
         f"Trials to a verdict, {measure} ({len(trials)} runs)",
-        f"{ours:.0f}, {ratio:.2f} times fewer",
+        f"{ours:.0f}, {ratio:.2f} times fewer ({ratio / margin:.2f} to {ratio * margin:.2f})",
         f"{baselines[best]:.0f} (v = {BASELINE_VARIANCES[best]:g})",
         f"{factor} times fewer" if factor else "",
         ratio >= factor if factor else None,
@@ -99,63 +88,26 @@ def simulated_speed(n_channels: int) -> Figure:
     return speed(f"simulated, {n_channels} channels", np.concatenate(races), 4)
 
 
-def false_verdicts(recordings: Iterable[Recording]) -> FloatArray:
-    """(n_runs, 2): whether ours fired, and the baseline at its middle prior."""
-    return np.isfinite([(verdict_trial(r), baseline_trials(r)[1]) for r in recordings])
-
-
-def nulls(measure: str, fired: FloatArray, *, judged: bool = True) -> Figure:
-    target = ("at most 5%", fired[:, 0].mean() <= 0.05) if judged else ()
-    return Figure(f"False verdicts, {measure}", share(fired[:, 0]), share(fired[:, 1]), *target)
-
-
-def real_nulls(sessions: Iterable[Recording]) -> Figure:
-    shifted = (
-        session.labelled(np.roll(session.sequence, shift))
-        for session in sessions
-        for shift in np.linspace(20, len(session.sequence) - 20, N_SHIFTS).astype(int)
-    )
-    return nulls("Muse sessions with shifted labels", false_verdicts(shifted))
-
-
-def simulated_nulls() -> Iterator[Figure]:
-    """EEG that ignores the stimuli can be given any sequence afterwards."""
-    rng, trial = np.random.default_rng(0), np.arange(N_NULL_TRIALS)
-    # Until a verdict the design gets no amplitudes, so under the null it runs open loop.
-    design = AdaptiveDesign(seed=0)
-    adaptive = np.array([design.choose() for _ in range(2 * N_NULL_TRIALS)])
-    sequences = {
-        "constrained": lambda: oddball(N_NULL_TRIALS, rng),
-        "adaptive": lambda: adaptive[rng.integers(N_NULL_TRIALS) + trial],
-        "periodic": lambda: (trial % rng.integers(2, 12) == 1).astype(int),
-        "roving": lambda: np.isin(trial, rng.integers(2, 12, len(trial)).cumsum()).astype(int),
-    }
-    fired: dict[str, list[FloatArray]] = {name: [] for name in sequences}
-    for seed in range(N_NULL_PARTICIPANTS):
-        traits = Traits(rate_hz=RATE_HZ, effect=0, drift=True, heavy_tails=True, seed=2000 + seed)
-        null = simulated(0 * trial, replace(traits, channels=(32, 64)[seed % 2]))
-        for name, draw in sequences.items():
-            starts = rng.integers(N_NULL_TRIALS, size=N_NULL_SEQUENCES)
-            fired[name] += [false_verdicts(null.starting_at(s).labelled(draw()) for s in starts)]
-    for name, parts in fired.items():
-        yield nulls(f"simulated, {name} sequences", np.concatenate(parts), judged=False)
-    yield nulls("all simulated nulls", np.concatenate([np.concatenate(p) for p in fired.values()]))
-
-
-def across_blocks() -> Iterator[Figure]:
-    """A same-sound contrast: 100 deviants in one block, then 200 standards in the next."""
-    sequence = (np.arange(300) < 100).astype(int)
-    for drift, name in [(False, "steady"), (True, "waning")]:
-        traits = Traits(rate_hz=RATE_HZ, effect=0, drift=drift, heavy_tails=True)
-        runs = (simulated(0 * sequence, replace(traits, seed=3000 + seed)) for seed in range(20))
-        fired = false_verdicts(replace(r, sequence=sequence, block=2 - sequence) for r in runs)
-        yield nulls(f"sides in two blocks, {name} response", fired, judged=False)
+def unusual_speed() -> Figure:
+    """One peak from a random dipole, at any latency and of either sign."""
+    rng, races = np.random.default_rng(0), []
+    for seed in range(N_PARTICIPANTS):
+        traits = Traits(channels=(32, 64)[seed % 2], rate_hz=RATE_HZ, effect=0, seed=4000 + seed)
+        noise = simulated(oddball(N_TRIALS // 2, rng), traits)
+        for pattern in rng.choice(draw_head(noise.names, rng).background, N_STARTS // 2):
+            at_s, sd_s = rng.uniform(0.06, 0.56), rng.uniform(0.02, 0.08)
+            wave = UNUSUAL_UV * np.exp(-0.5 * ((TIMES_S - at_s) / sd_s) ** 2)
+            response = np.outer(wave, pattern / np.abs(pattern).max()).astype(np.float32)
+            added = response * (noise.sequence[:, None] * noise.good > 0)[:, None]
+            recording = replace(noise, windows=noise.windows + added)
+            races.append(race([recording.starting_at(rng.integers(N_TRIALS // 2))]))
+    return speed("simulated, any place and latency", np.concatenate(races))
 
 
 def cost() -> Iterator[Figure]:
     rng, trial = np.random.default_rng(0), Trials.of(np.zeros(1, int))
     for n_channels, most_ms in [(4, None), (64, 0.3), (256, 1)]:
-        detector = Detector(TIMES_S, n_channels, 1, 2, [0], Search())
+        detector = Detector(TIMES_S, range(n_channels), 1, 2, [0], Search())
         good, marks = np.ones(n_channels, bool), []
         for side in oddball(600, rng).tolist():
             windows = rng.standard_normal((len(TIMES_S), n_channels)) + 0.2 * side

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ from scipy.stats import binomtest
 from rtmmn.arrays import BoolArray, FloatArray, IntArray
 from rtmmn.config.load import load_settings
 from rtmmn.eeg.epochs import window_times_s
+from rtmmn.eeg.labels import mirror_channels
 from rtmmn.evidence.detector import THRESHOLD, Detector, Search
 from rtmmn.evidence.trials import Trials
 from rtmmn.log import Opened, Samples, Stream
@@ -24,6 +25,17 @@ from rtmmn.session.replay import Replay
 from rtmmn.sources.simulator import Participant, Traits, simulate
 
 DATA = Path(os.environ.get("RTMMN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+CLEAR = (
+    "muse-auditory-oddball/subject1/session1",
+    "muse-visual-oddball/subject1/session1",
+    "muse-visual-oddball/subject1/session2",
+)
+UNCLEAR = (
+    "muse-visual-oddball/subject3/session1",
+    "muse-visual-oddball/subject3/session3",
+    "muse-visual-oddball/subject5/session1",
+)
+RATE_HZ = 125  # of simulated EEG
 CODES = {"standard": "1", "deviant": "2"}
 NO_MODELS = ["evidence.models=DD"]  # the verdict needs none
 TIMES_S = window_times_s(load_settings().epochs)
@@ -38,7 +50,8 @@ class Recording:
     good: BoolArray  # (n_trials, n_channels); all False in a flagged trial
     sequence: IntArray
     block: IntArray
-    roi: list[int] = field(default_factory=list)
+    names: tuple[str, ...]
+    roi: list[int]
 
     def starting_at(self, trial: int) -> Self:
         """The same trials, with the earlier ones moved to the end."""
@@ -68,6 +81,7 @@ class _Collector:
             good=windows.any(axis=1),
             sequence=np.array([epoch.stimulus.role == "deviant" for epoch in self.epochs], int),
             block=np.array([epoch.stimulus.block for epoch in self.epochs]),
+            names=layout.names,
             roi=layout.roi.tolist(),
         )
 
@@ -105,7 +119,7 @@ def oddball(n_trials: int, rng: np.random.Generator) -> IntArray:
 
 def steps(recording: Recording) -> Iterator[tuple[Detector, Trials, float]]:
     """After each stimulus: the detector, the trial, and its amplitude."""
-    detector = Detector(TIMES_S, recording.good.shape[1], 1, 2, recording.roi, Search())
+    detector = Detector(TIMES_S, mirror_channels(recording.names), 1, 2, recording.roi, Search())
     trials = Trials.of(recording.sequence, block=recording.block, include=recording.good.any(1))
     columns = [(part.name, getattr(trials, part.name)) for part in fields(Trials)]
     for index, side in enumerate(recording.sequence.tolist()):

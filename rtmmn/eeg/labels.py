@@ -1,11 +1,13 @@
 """Channel names as labs write them."""
 
 import re
+from collections.abc import Sequence
 
 from rtmmn.log import Channel
 
 _DECORATION = re.compile(r"^eeg[\s_:-]+(?=[a-z])|[\s.]+$|-(ref|le|avg?|[am][12])$", re.IGNORECASE)
 _TEN_TWENTY = re.compile(r"(fp|af|fc|ft|cp|tp|po|[fctpoinma])(z|\d\d?)", re.IGNORECASE)
+_LATERAL = re.compile(r"([afctpoinm]{1,3})(\d+)(h?)")
 _TRIGGER = re.compile(
     r"trig|^trg|ttl|^din|digi|status|stim|^sti\b|^sti\d|marker|^events?$", re.IGNORECASE
 )
@@ -27,6 +29,20 @@ def clean(label: str) -> str:
     if match := _TEN_TWENTY.fullmatch(name):
         return match[1].upper().replace("FP", "Fp") + match[2].lower()
     return name
+
+
+def mirror_channels(names: Sequence[str]) -> list[int]:
+    """For each channel, its partner across the midline, such as F4 for F3, or else itself."""
+    places = {name.casefold(): index for index, name in enumerate(names)}
+    lateral = [match for name in places if (match := _LATERAL.fullmatch(name))]
+    mirror = list(range(len(names)))
+    # Caps that count through lettered bundles, as in A1 to A32, say nothing about sides.
+    if all(int(match[2]) <= 12 for match in lateral):
+        for match in lateral:
+            number, own = int(match[2]), places[match[0]]
+            other = number + 1 if number % 2 else number - 1
+            mirror[own] = places.get(f"{match[1]}{other}{match[3]}", own)
+    return mirror
 
 
 def sensor_kind(channel: Channel, stream_kind: str) -> str:

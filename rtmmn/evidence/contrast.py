@@ -16,9 +16,12 @@ BORROWED = 3
 # After this many standards in a row that did not follow a standard, overlap is part of the design.
 ALTERNATING = 8
 MOST_LOG_ODDS = 6
-# A template is renewed after every trial until it rests on this much (about 1,000 trials of an
-# oddball), and from then on when that has grown by this share.
-SETTLED, NEWS = 150, 0.01
+# The first templates rest on a poor idea of the noise. Their d′² is held to this × information.
+BOLDEST = 0.15
+# This share of the prior is for a response that shows only later, half of it by this trial. So a
+# bad start, such as a loose electrode, cannot put the verdict out of reach.
+RESERVE, RESERVE_TRIALS = 0.1, 50
+NEWS = 0.01  # a template is renewed when the information behind it has grown by this share
 
 
 class Level:
@@ -72,7 +75,7 @@ class ContrastEvidence:
         self._after = [Level(n_channels) for _ in range(n_kinds)]
         self._block, self._first_side = -1, -1
         self._within_blocks = False  # until a block holds both sides, blocks are compared
-        self._unaccompanied = 0
+        self._unaccompanied = self._n_scored = 0
 
     def score(self, seen: Seen, side: int, noise: Noise | None) -> None:
         """Update the Bayes factor. `learn` must follow."""
@@ -92,9 +95,11 @@ class ContrastEvidence:
         if fair and noise and self.template:
             p = (rate * n_like + 0.25) / (n_like + 1)
             match = np.vdot(self.template.mean, noise.whiten(residual))
-            log_odds = precision * (match - (0.5 - rate) * self.template.known_size)
+            size = self.template.known_size
+            trust = min(1, math.sqrt(BOLDEST * self.information / max(size, 1e-300)))
+            log_odds = precision * trust * (match - (0.5 - rate) * trust * size)
             log_odds = min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS)
-            self.log_bayes_factor += side * log_odds - math.log1p(p * math.expm1(log_odds))
+            self._multiply(side * log_odds - math.log1p(p * math.expm1(log_odds)))
 
     def learn(self, seen: Seen, side: int) -> None:
         residual, surprise, precision = self._lesson
@@ -110,12 +115,19 @@ class ContrastEvidence:
     @property
     def has_news(self) -> bool:
         """Whether enough has been learned since the last template to be worth another."""
-        return self.information > self._used_information * (1 + NEWS * (self.information > SETTLED))
+        return self.information > self._used_information * (1 + NEWS)
 
     def refit(self, noise: Noise, hypotheses: Hypotheses) -> None:
         if self.information > 0:
             self._used_information = self.information
             self.template = hypotheses.template(noise.whiten(self.total), self.information)
+
+    def _multiply(self, log_factor: float) -> None:
+        """Apply a trial's likelihood ratio to all of the Bayes factor but the reserve."""
+        self._n_scored += 1
+        reserve = math.log(RESERVE * RESERVE_TRIALS / (RESERVE_TRIALS + self._n_scored))
+        staked = self.log_bayes_factor + math.log(-math.expm1(reserve - self.log_bayes_factor))
+        self.log_bayes_factor = float(np.logaddexp(staked + log_factor, reserve))
 
     def _enter(self, block: int, side: int) -> bool:
         """Follow the blocks. False if this trial's own side changed what it is compared with."""

@@ -50,12 +50,13 @@ class Detector:
     """Bayes factors for a deviance response, which may be checked after every trial.
 
     `times_s` holds the centres of evenly spaced windows, those before the stimulus included.
+    `mirror` has an entry for each channel: its partner across the midline, or itself.
     """
 
     def __init__(
         self,
         times_s: FloatArray,
-        n_channels: int,
+        mirror: Sequence[int],
         n_contrasts: int,
         n_kinds: int,
         roi: Sequence[int],
@@ -78,6 +79,7 @@ class Detector:
         self._cosines = Cosines.over(self.times_s, kept, self.step_s)
         sign = SIGNS[parameters.polarity]
         self._hypotheses = Hypotheses(self._cosines, self.times_s, self.searched, sign)
+        self._mirror, n_channels = np.array(mirror), len(mirror)
         self._roi = np.isin(np.arange(n_channels), roi)
         self._allowed = self._roi | (not parameters.roi_only)
 
@@ -187,7 +189,8 @@ class Detector:
         spectra, present = (np.array(column) for column in zip(*self._recent, strict=True))
         self._noise = Noise.fit(spectra, present, self._cosines)
         if self._noise:
-            self._hypotheses.adapt(self._noise, self._roi, self._evoked.mean)
+            evoked = self._evoked
+            self._hypotheses.adapt(self._noise, self._roi, self._mirror, evoked.mean, evoked.weight)
         wait = FIRST_FIT if soon else min(1 + self._n_trials // 5, LONGEST_WAIT)
         self._next_fit = self._n_trials + wait
 

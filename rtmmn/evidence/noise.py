@@ -1,7 +1,9 @@
 """The noise of an epoch over frequencies and channels, learned from earlier trials."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,8 +11,10 @@ import numpy as np
 from rtmmn.arrays import BoolArray, FloatArray, IntArray
 
 TOP_HZ = 28  # evoked responses hold next to nothing above this
-MAIN_HZ = 13  # and most of their energy lies below this
+MAIN_HZ = 9  # and most of their energy lies below this
 MOST_COMPONENTS = 48
+# Alpha and muscle have other sources than the slow waves, so each band is decorrelated anew.
+BAND_EDGES_HZ = (7, 13)
 # How far a trial's weight follows its power: a Student's t prior against the trial's own evidence.
 PRIOR_SAMPLES, TRIAL_SAMPLES, MOST_WEIGHT = 30, 40, 2.0
 BURST_SD_S, BURST_POWER = 0.04, 3  # a component this much louder for this long is turned down
@@ -67,6 +71,7 @@ class Noise:
     filters: FloatArray  # (n_channels, n_components), each giving unit variance
     patterns: FloatArray  # (n_channels, n_components)
     gains: FloatArray  # (n_waves, n_components): 1 / SD
+    bands: list[tuple[slice, FloatArray, FloatArray]]  # waves, their decorrelation, its inverse
     colour: FloatArray  # (n_waves,): the SD that the large components share
     sizes: FloatArray  # (n_components,): variances, where the mean channel has 1
     channel_sd: FloatArray  # (n_channels,); infinite where unused
@@ -122,11 +127,16 @@ class Noise:
         shared = _smoothed(spectrum[:, :n_large].mean(1, keepdims=True), usual, n_trials * n_large)
         # Few samples make the smallest components look smaller than they are.
         bias = 1 + 0.5 * used.sum() / len(main) * np.median(sizes) / sizes
+        gains = 1 / np.sqrt(_smoothed(spectrum, shared, n_trials) * bias)
+        edges = np.unique([0, *np.searchsorted(cosines.hz, BAND_EDGES_HZ), len(cosines.hz)])
+        bands = [slice(*pair) for pair in pairwise(edges.tolist())]
+        courses *= gains.astype(courses.dtype)
         return cls(
             used=used,
             filters=filters,
             patterns=directions * np.sqrt(sizes) * np.where(used, channel_sd, 0)[:, None],
-            gains=1 / np.sqrt(_smoothed(spectrum, shared, n_trials) * bias),
+            gains=gains,
+            bands=[(band, *_decorrelation(courses[:, band])) for band in bands],
             colour=np.sqrt(shared[:, 0]),
             sizes=sizes,
             channel_sd=channel_sd,
@@ -135,16 +145,34 @@ class Noise:
 
     def whiten(self, spectrum: FloatArray) -> FloatArray:
         """From (n_waves, n_channels) to (n_waves, n_components), in which noise has SD 1."""
-        return spectrum @ self.filters * self.gains
+        scaled = spectrum @ self.filters * self.gains
+        return np.concatenate([scaled[band] @ forward for band, forward, _ in self.bands])
 
     def unwhiten(self, whitened: FloatArray) -> FloatArray:
-        return whitened / self.gains @ self.patterns.T
+        scaled = np.concatenate([whitened[band] @ back for band, _, back in self.bands])
+        return scaled / self.gains @ self.patterns.T
 
     def weight(self, residual: FloatArray) -> float:
         """The precision of a whitened trial, relative to a usual one."""
         main = residual[: self.n_main]
         power = PRIOR_SAMPLES + TRIAL_SAMPLES * np.vdot(main, main) / main.size
         return min(float((PRIOR_SAMPLES + TRIAL_SAMPLES) / power), MOST_WEIGHT)
+
+
+def _decorrelation(courses: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """A matrix that undoes the correlations that chance does not explain, and its inverse.
+
+    `courses` is (n_trials, n_waves, n_components), scaled so that squares sum over trials.
+    """
+    n_trials, n_waves, n_components = courses.shape
+    rows = courses.reshape(-1, n_components)
+    sizes, directions = np.linalg.eigh((rows.T @ rows).astype(float) / n_waves)
+    sizes /= max(sizes.mean(), 1e-300)
+    # Marchenko and Pastur's range of the eigenvalues of uncorrelated samples.
+    chance = math.sqrt(n_components / ((n_trials - 1) * n_waves))
+    explained = np.clip(sizes, max(1 - chance, 0) ** 2, (1 + chance) ** 2)
+    sd = np.sqrt(1 + sizes - explained)
+    return directions / sd @ directions.T, directions * sd @ directions.T
 
 
 def _smoothed(power: FloatArray, shape: FloatArray, n_samples: int) -> FloatArray:

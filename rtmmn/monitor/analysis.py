@@ -11,6 +11,7 @@ from rtmmn.arrays import BoolArray, FloatArray
 from rtmmn.config.settings import Settings
 from rtmmn.eeg.channels import Layout
 from rtmmn.eeg.epochs import Cleaned, EpochGrid, roi_weights, window_times_s
+from rtmmn.eeg.labels import mirror_channels
 from rtmmn.eeg.paradigm import DEVIANT_SIDE, NEITHER_SIDE, Paradigm, Stimulus, as_trials
 from rtmmn.errors import InputError
 from rtmmn.evidence.averages import Difference
@@ -59,7 +60,7 @@ class Analysis:
         self._layout, self._grid, self._times_s = layout, grid, grid.times_s
         self._detector = Detector(
             self._window_times_s,
-            len(layout.names),
+            mirror_channels(layout.names),
             len(self._paradigm.contrasts),
             self._paradigm.n_kinds,
             layout.roi.tolist(),

@@ -34,11 +34,14 @@ def peak(gains, at_s=0.2, pattern=1.0):
     return np.multiply.outer(gains, wave)[..., None] * pattern
 
 
-def watch(epochs, kinds, search=None, *, sides=None, good=None, block=None, prepare=False):
+def watch(
+    epochs, kinds, search=None, *, sides=None, good=None, block=None, prepare=False, mirror=None
+):
     """The detector, and its log Bayes factor and amplitude after each trial."""
     sides = kinds[:, None] if sides is None else sides
     good = np.ones(epochs.shape[::2], bool) if good is None else good
-    detector = Detector(TIMES_S, epochs.shape[2], sides.shape[1], 3, [0], search or Search())
+    mirror = mirror or range(epochs.shape[2])
+    detector = Detector(TIMES_S, mirror, sides.shape[1], 3, [0], search or Search())
     trials, path = vars(Trials.of(kinds, block=block)), []
     for index, epoch in enumerate(epochs):
         trial = Trials(**{name: column[index : index + 1] for name, column in trials.items()})
@@ -96,6 +99,28 @@ def test_awkward_montages(case):
     if case == "average reference":
         epochs -= (epochs * good[:, None]).sum(2, keepdims=True) / good.sum(1)[:, None, None]
     assert watch(epochs, kinds, good=good)[1][119] > FOUND
+
+
+def test_a_misleading_start_does_not_put_the_verdict_out_of_reach():
+    """Thirty trials of a response, thirty of its opposite, and then a third one for good."""
+    kinds, part = oddball(260), np.arange(260) // 30
+    gains = np.select([part == 0, part == 1], [3, -40], 0) * kinds
+    epochs = noise(260) + peak(gains) + peak(8 * kinds * (part > 1), 0.45)
+    evidence = watch(epochs, kinds)[1]
+    assert evidence.min() > -5
+    assert evidence[-1] > FOUND
+
+
+def test_knowing_left_from_right_helps_and_a_one_sided_response_is_still_found():
+    mirror = np.arange(24).reshape(-1, 2)[:, ::-1].ravel().tolist()
+    gained = []
+    for seed in range(6):
+        kinds, pattern = oddball(200, seed), np.random.default_rng(seed).standard_normal(12)
+        epochs = noise(200, 24, seed) + peak(0.9 * kinds, pattern=pattern.repeat(2))
+        gained.append(watch(epochs, kinds, mirror=mirror)[1][-1] - watch(epochs, kinds)[1][-1])
+    assert np.mean(gained) > 1
+    opposed = noise(200, 24) + peak(2 * kinds, pattern=np.kron(pattern, [1, -1]))
+    assert watch(opposed, kinds, mirror=mirror)[1][-1] > FOUND
 
 
 def test_flat_data_give_no_evidence():
@@ -181,7 +206,7 @@ def test_stopping_rules_and_outlook():
 
 @pytest.mark.parametrize("times_s", [np.arange(-100, 600) / 1e3 + 5e-4, np.array([0.025])])
 def test_unusual_windows(times_s):
-    detector, rng = Detector(times_s, 2, 1, 2, [0], Search()), np.random.default_rng(0)
+    detector, rng = Detector(times_s, [0, 1], 1, 2, [0], Search()), np.random.default_rng(0)
     for side in oddball(150):
         epoch = rng.standard_normal((len(times_s), 2)) + 3 * side * (times_s[:, None] > 0)
         detector.update(epoch, np.ones(2, bool), [side], Trials.of(np.zeros(1, int)))
