@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import sem
 
 from benchmarks.figure import Figure
 from benchmarks.verdict_runs import (
@@ -27,8 +28,9 @@ from rtmmn.evidence.trials import Trials
 from rtmmn.sources.simulated_head import draw_head
 from rtmmn.sources.simulator import Traits
 
-N_PARTICIPANTS, N_TRIALS, N_STARTS = 16, 3000, 10
-UNUSUAL_UV = 3
+# Recordings are long enough for the baseline to reach its verdict too, nearly always.
+N_PARTICIPANTS, N_TRIALS, N_STARTS = 16, 9000, 15
+UNUSUAL_UV, N_UNUSUAL_TRIALS, N_UNUSUAL_RESPONSES = 3, 3000, 5
 
 
 def run() -> Iterator[Figure]:
@@ -43,21 +45,22 @@ def run() -> Iterator[Figure]:
 
 
 def race(recordings: Iterable[Recording]) -> FloatArray:
-    """Trials (n_runs, ours and each baseline). A run without a verdict counts as its length."""
-    return np.array(
-        [np.minimum([verdict_trial(r), *baseline_trials(r)], len(r.sequence)) for r in recordings]
-    )
+    """(n_runs, 5): the run's length, and the trials of ours and of each baseline."""
+    return np.array([[len(r.sequence), verdict_trial(r), *baseline_trials(r)] for r in recordings])
 
 
-def speed(measure: str, trials: FloatArray, factor: int | None = None) -> Figure:
-    ours, *baselines = np.exp(np.log(trials).mean(axis=0))
-    best = int(np.argmin(baselines))
-    ratio, each = baselines[best] / ours, np.log(trials[:, 1 + best] / trials[:, 0])
-    margin = np.exp(1.96 * each.std(ddof=1) / np.sqrt(len(each)))
+def speed(measure: str, races: FloatArray, factor: int | None = None) -> Figure:
+    """A run without a verdict counts as its length."""
+    log_trials = np.log(np.minimum(races[:, 1:], races[:, :1]))
+    means, n_without = np.exp(log_trials.mean(axis=0)), np.isinf(races[:, 1:]).sum(axis=0)
+    best = 1 + int(means[1:].argmin())
+    ratio = means[best] / means[0]
+    margin = np.exp(1.96 * sem(log_trials[:, best] - log_trials[:, 0]))
     return Figure(
-        f"Trials to a verdict, {measure} ({len(trials)} runs)",
-        f"{ours:.0f}, {ratio:.2f} times fewer ({ratio / margin:.2f} to {ratio * margin:.2f})",
-        f"{baselines[best]:.0f} (v = {BASELINE_VARIANCES[best]:g})",
+        f"Trials to a verdict, {measure} ({len(races)} runs)",
+        f"{means[0]:.0f} ({n_without[0]} without), {ratio:.2f} times fewer "
+        f"({ratio / margin:.2f} to {ratio * margin:.2f})",
+        f"{means[best]:.0f} ({n_without[best]} without; v = {BASELINE_VARIANCES[best - 1]:g})",
         f"{factor} times fewer" if factor else "",
         ratio >= factor if factor else None,
     )
@@ -93,14 +96,14 @@ def unusual_speed() -> Figure:
     rng, races = np.random.default_rng(0), []
     for seed in range(N_PARTICIPANTS):
         traits = Traits(channels=(32, 64)[seed % 2], rate_hz=RATE_HZ, effect=0, seed=4000 + seed)
-        noise = simulated(oddball(N_TRIALS // 2, rng), traits)
-        for pattern in rng.choice(draw_head(noise.names, rng).background, N_STARTS // 2):
+        noise = simulated(oddball(N_UNUSUAL_TRIALS, rng), traits)
+        for pattern in rng.choice(draw_head(noise.names, rng).background, N_UNUSUAL_RESPONSES):
             at_s, sd_s = rng.uniform(0.06, 0.56), rng.uniform(0.02, 0.08)
             wave = UNUSUAL_UV * np.exp(-0.5 * ((TIMES_S - at_s) / sd_s) ** 2)
             response = np.outer(wave, pattern / np.abs(pattern).max()).astype(np.float32)
             added = response * (noise.sequence[:, None] * noise.good > 0)[:, None]
             recording = replace(noise, windows=noise.windows + added)
-            races.append(race([recording.starting_at(rng.integers(N_TRIALS // 2))]))
+            races.append(race([recording.starting_at(rng.integers(N_UNUSUAL_TRIALS))]))
     return speed("simulated, any place and latency", np.concatenate(races))
 
 
