@@ -1,4 +1,4 @@
-"""Run the named benchmarks, or else the main ones, and print one Markdown table each."""
+"""Run the named benchmarks, or else those of speed, and print one Markdown table each."""
 
 import os
 import sys
@@ -15,8 +15,6 @@ MAIN = (
     "group",
     "dcm",
     "loop",
-    "verdict",
-    "adaptive",
 )
 
 

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that a stimulus script or `rtmmn --help` pays for none of them.
 _HOMES = {
