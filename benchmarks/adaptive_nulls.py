@@ -21,7 +21,7 @@ from rtmmn.evidence.detector import THRESHOLD, Detector
 from rtmmn.evidence.trials import Trials
 from rtmmn.sources.simulator import Traits, simulate
 
-N_RUNS, N_TRIALS = 400, 600
+N_RUNS, N_TRIALS = 1200, 600
 CHANNELS = ("Fz", "FCz", "Cz", "Pz", "F3", "F4", "C3", "C4")
 MIRROR = mirror_channels(CHANNELS)
 RATE_HZ = 100  # so that each sample is one of the detector's windows
