@@ -9,10 +9,10 @@ from dataclasses import fields
 
 import numpy as np
 from scipy.signal import butter, sosfilt
-from scipy.stats import binomtest
 
 from benchmarks.adaptive_participants import classic
 from benchmarks.figure import Figure
+from benchmarks.verdict_runs import share
 from rtmmn.arrays import FloatArray, IntArray
 from rtmmn.config.settings import Settings
 from rtmmn.design.adaptive import AdaptiveDesign
@@ -64,16 +64,11 @@ def fires(epochs: FloatArray, stimuli: AdaptiveDesign | IntArray) -> bool:
     return False
 
 
-def share(count: int) -> str:
-    low, high = binomtest(count, N_RUNS).proportion_ci()
-    return f"{count} of {N_RUNS} ({low:.1%} to {high:.1%})"
-
-
 def run() -> Iterator[Figure]:
-    ours = peer = 0
+    ours, peer = [], []
     for seed in range(N_RUNS):
         epochs = null_epochs(seed)
-        ours += fires(epochs, AdaptiveDesign(seed=seed))
-        peer += fires(epochs, classic(N_TRIALS, np.random.default_rng(seed)))
-    measure = f"False verdicts in adaptive runs of {N_TRIALS} trials"
-    yield Figure(measure, share(ours), f"classic: {share(peer)}", "at most 5%", ours <= N_RUNS / 20)
+        ours.append(fires(epochs, AdaptiveDesign(seed=seed)))
+        peer.append(fires(epochs, classic(N_TRIALS, np.random.default_rng(seed))))
+    measure, met = f"False verdicts in adaptive runs of {N_TRIALS} trials", sum(ours) <= N_RUNS / 20
+    yield Figure(measure, share(ours), f"classic: {share(peer)}", "at most 5%", met)
